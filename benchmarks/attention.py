@@ -14,6 +14,7 @@ from . import literal
 from .timing import best_of, heading, row
 
 DEVICE = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+TYPES = (torch.float32 if DEVICE.type == "cpu" else torch.float16, torch.bfloat16)
 stock = torch.nn.functional.scaled_dot_product_attention
 
 
@@ -50,35 +51,37 @@ def peak(run: Callable[[], object], tensors: list[Tensor]) -> int:
 def main() -> None:
     torch.manual_seed(0)
     print(f"torch {torch.__version__} on {DEVICE}, {torch.get_num_threads()} threads; ratios to stock attention")
-    heading("3D, 21 frames, 2 heads of 128", "Type", "Stock, s", "Time", "Peak memory")
-    for spots, focused, whole_frame in (
-        (390, 0, False),
-        (1560, 0, False),
-        (390, 0.1, False),
-        (390, 1, False),
-        (390, 0, True),
+    heading("3D, 21 frames, heads of 128", "Type", "Stock, ms", "Time", "Peak memory")
+    # Wan 1.3B at 480p and Wan 14B at 720p fill a GPU. A CPU gets two heads.
+    small, large = ((390, 2), (1560, 2)) if DEVICE.type == "cpu" else ((1560, 12), (3600, 40))
+    for (spots, heads), focused, whole_frame in (
+        (small, 0, False),
+        (large, 0, False),
+        (small, 0.1, False),
+        (small, 1, False),
+        (small, 0, True),
     ):
-        for dtype in (torch.float32, torch.bfloat16):
-            q, k, v = tensors = inputs(1, 2, 21 * spots, 128, dtype, focused)
+        for dtype in TYPES:
+            q, k, v = tensors = inputs(1, heads, 21 * spots, 128, dtype, focused)
             runs = [partial(stock, q, k, v), partial(tiara, q, k, v, 21, whole_frame)]
-            theirs, ours = best_of(3 if spots > 1000 else 7, runs)
+            theirs, ours = best_of(3 if spots == large[0] else 7, runs)
             name = (
-                f"{21 * spots:,} tokens"
+                f"{21 * spots:,} tokens, {heads} heads"
                 + f", {focused:.0%} of rows self-focused" * bool(focused)
                 + ", whole frame" * whole_frame
             )
-            row(name, str(dtype)[6:], theirs, ours / theirs, peak(runs[1], tensors) / peak(runs[0], tensors))
+            row(name, str(dtype)[6:], 1000 * theirs, ours / theirs, peak(runs[1], tensors) / peak(runs[0], tensors))
 
-    heading("2D + 1D, 8 heads", "Type", "Stock, s", "Time", "Literal algorithm / ours")
+    heading("2D + 1D, 8 heads", "Type", "Stock, ms", "Time", "Literal algorithm / ours")
     for frames, positions, channels in ((16, 4096, 40), (16, 1024, 80), (32, 4096, 40), (32, 1024, 80)):
-        for dtype in (torch.float32, torch.bfloat16):
+        for dtype in TYPES:
             q, k, v = inputs(positions, 8, frames, channels, dtype)
             runs = [partial(stock, q, k, v), partial(tiara, q, k, v, frames), partial(literal.temporal, q, k, v)]
             theirs, ours, slow = best_of(7, runs)
             row(
                 f"{frames} frames, {positions} positions, head size {channels}",
                 str(dtype)[6:],
-                theirs,
+                1000 * theirs,
                 ours / theirs,
                 slow / ours,
             )

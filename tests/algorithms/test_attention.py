@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 import torch
 from comfyui_tiara.benchmarks import literal
-from comfyui_tiara.tiara.attention import fused, streams
+from comfyui_tiara.tiara.attention import corrected, fused, grouped, streams
 from comfyui_tiara.tiara.attention.fusion import Fusion
 from comfyui_tiara.tiara.attention.grid import Grid, route
 from comfyui_tiara.tiara.attention.kernels import reweighted
@@ -15,8 +15,12 @@ from torch.overrides import TorchFunctionMode
 plain = torch.nn.functional.scaled_dot_product_attention
 
 
-@pytest.fixture(params=["cpu", "chunks"] + ["accelerator"] * torch.accelerator.is_available())
+@pytest.fixture(params=["cpu", "grouped", "chunks"] + ["accelerator"] * torch.accelerator.is_available())
 def device(request, monkeypatch):
+    monkeypatch.setattr(grouped, "GROUP_TOKENS", 40)
+    if request.param in ("grouped", "chunks"):  # the route of every device but the CPU
+        monkeypatch.setattr(corrected, "attend", grouped.attend)
+        monkeypatch.setattr(fused, "CPU_CHUNK", 4000)
     if request.param == "chunks":  # the route for devices with no fused kernel
         monkeypatch.setattr(fused, "attend", fused.attend_in_chunks)
         monkeypatch.setattr(fused, "CHUNK_LOGITS", 3000)
@@ -91,6 +95,22 @@ def test_half_precision_error_is_within_twice_stock(device, dtype, focus, spots,
     stock = (plain(q, k, v).cpu() - exact).norm() / exact.norm()
     expected = literal.dense(q, k, v, 16, spots, **settings)
     assert (tiara(q, k, v, Grid(16, spots), **settings) - expected).norm() / expected.norm() < 2 * stock
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("whole_frame", [False, True])
+def test_half_precision_with_text_masks_and_some_rows(device, dtype, masked, whole_frame):
+    """Half precision takes other kernels on a GPU."""
+    q, k, v = qkv(11 + 7 * 23, device, dtype, 0.5, channels=64)
+    mask = torch.zeros(2, 1, 1, q.shape[2], dtype=dtype)
+    mask[0, ..., 3:11] = mask[1, ..., -23:] = -torch.inf
+    mask = mask if masked else None
+    grid, rows = Grid(7, 23, 11), range(2, 6)
+    expected = literal.dense(q, k, v, 7, 23, 11, mask, whole_frame)[:, :, grid.span(rows)]
+    mask = mask.to(device) if masked else None
+    found = reweighted(q[:, :, grid.span(rows)], k, v, mask, grid, rows, Reweighting(whole_frame=whole_frame))
+    assert (found.cpu() - expected).norm() / expected.norm() < torch.finfo(dtype).eps
 
 
 @pytest.mark.parametrize("focus", [0, 4])

@@ -35,6 +35,11 @@ def join(parts: Sequence[Tensor], dim: int = 2) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(list(parts), dim)
 
 
+def by_spot(x: Tensor, spots: int) -> Tensor:
+    """A view of [B, H, frames * spots, ...] as [B, H, spots, frames, ...]."""
+    return x.unflatten(2, (-1, spots)).transpose(2, 3)
+
+
 def mask_rows(mask: Tensor | None, rows: slice) -> Tensor | None:
     return mask if mask is None or mask.shape[2] == 1 else mask[:, :, rows]
 
