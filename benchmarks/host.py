@@ -17,14 +17,14 @@ def node(kind: Any, **inputs: Any) -> Any:
 
 
 def ksampler(
-    model: Any, positive: Any, negative: Any, latent: dict[str, Any], seed: int, steps: int, cfg: float
+    model: Any, positive: Any, negative: Any, latent: dict[str, Any], seed: int, steps: int, cfg: float, sampler: str = "euler"
 ) -> dict[str, Any]:
     import comfy.utils
 
     import nodes  # the host's
 
     comfy.utils.set_progress_bar_enabled(False)
-    return nodes.KSampler().sample(model, seed, steps, cfg, "euler", "simple", positive, negative, latent)[0]
+    return nodes.KSampler().sample(model, seed, steps, cfg, sampler, "simple", positive, negative, latent)[0]
 
 
 def random_wan(**config: int) -> Any:

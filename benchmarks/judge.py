@@ -40,11 +40,10 @@ def _iou(a: Tensor, b: Tensor) -> Tensor:
     return (a & b).sum((-1, -2)) / (a | b).sum((-1, -2)).clamp_min(1)
 
 
-def action_of(velocity: Tensor) -> str:
-    """The action whose true velocity is nearest."""
-    return min(
-        world.ACTIONS, key=lambda name: float((torch.tensor(world.ACTIONS[name]) * world.SPEED - velocity).norm())
-    )
+def actions_of(velocities: Tensor) -> list[str]:
+    """For each, the action whose true velocity is nearest."""
+    names, true = list(world.ACTIONS), torch.tensor(list(world.ACTIONS.values())) * world.SPEED
+    return [names[index] for index in (velocities[:, None] - true).norm(dim=2).argmin(1).tolist()]
 
 
 @cache
@@ -55,11 +54,13 @@ def _backdrops() -> Tensor:
 def read(video: Tensor) -> Reading:
     """`video` is [3, T, 64, 64], from -1 to 1."""
     frames = video.transpose(0, 1)
-    rows = frames.median(-1).values  # a subject covers less than half of any row
+    core = (frames - frames.median(-1, keepdim=True).values).square().sum(1, keepdim=True) > 0.5**2
+    rgb = frames.where(core, torch.nan).flatten(2).nanmedian(-1).values.nan_to_num()
+    # A big triangle's base covers over half of its rows, so a row's colour is that of its half least like the subject.
+    unlike = (frames - rgb[..., None, None]).square().sum(1, keepdim=True).topk(world.SIDE // 2).indices
+    rows = frames.take_along_dim(unlike, -1).median(-1).values
     setting = (rows[:, None] - _backdrops()).square().sum((2, 3)).argmin(1).tolist()
     contrast = (frames - rows[..., None]).square().sum(1).sqrt()
-    core = (contrast > 0.5)[:, None]
-    rgb = frames.where(core, torch.nan).flatten(2).nanmedian(-1).values.nan_to_num()
     # A pixel is the subject's if it is more than half way from its row's colour to the subject's.
     full = (rgb[..., None] - rows).square().sum(1).sqrt()[..., None]
     mask = contrast > (full / 2).clamp_min(0.25)

@@ -1,174 +1,121 @@
-"""Long videos from the demo model against ground truth: `bench quality [samplers | history | clips]`.
+"""Long videos from the demo model against ground truth: tunes the peers, runs everyone, and prints the tables."""
 
-Every method gets the same stories and seeds. Settings were chosen on other stories (seeds from 1000).
-"""
-
-import sys
-import time
-from collections.abc import Callable
-from functools import partial
-from random import Random
-from typing import Any
+import argparse
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from ..tools.training import world
-from . import judge
-from .host import ksampler, node
-from .stories import MEASURES, Story
-from .timing import heading, row
+from . import charts, contest
+from .contest import FORTY, TARGETS, TEN, WEIGHTS
+from .methods import Method
+from .stories import MEASURES
+from .timing import heading, mean_and_error, row
+from .trials import PAPERS, Results, Trial
 
-FRAMES = 293  # ten times the trained length
-STORIES, SEEDS_EACH = 12, 2
-CFG = 2.0
-
-Method = Callable[..., dict[str, Any]]
+PARTS = ("peers", "ten", "forty", "ideas", "ablations")
 
 
-def with_error(values: Tensor) -> str:
-    values = values[~values.isnan()]
-    return f"{values.mean():.3f} ± {values.std() / len(values) ** 0.5:.3f}"
+def show(results: Results, title: str, trials: dict[str, Trial], columns: Sequence[str] = MEASURES) -> None:
+    heading(title, *columns, "evaluations", "s")
+    for name, trial in trials.items():
+        found = results[trial]
+        digits = {column: 4 if column == "warping error" else 3 for column in columns}
+        cells = ["{:.{n}f} ± {:.{n}f}".format(*mean_and_error(found[each]), n=digits[each]) for each in columns]
+        row(name, *("no subject" if "nan" in cell else cell for cell in cells), f"{found['evaluations'].mean():.0f}", f"{found['s'].mean():.1f}")
 
 
-def compare(weights: str, methods: dict[str, Method], frames: int = FRAMES) -> None:
-    from ..nodes import prompts
-    from ..tiara.host import demo
-
-    model, clip, vae = demo.load(weights)
-    stories, negative = (
-        [Story.draw(seed, frames) for seed in range(STORIES)],
-        clip.encode_from_tokens_scheduled(clip.tokenize("")),
-    )
-    scripts = [node(prompts.PromptSplit, script=story.script) for story in stories]
-    positives = [
-        node(prompts.PromptBlend, prompts=node(prompts.PromptAlign, clip=clip, script=script)) for script in scripts
-    ]
-    empty, evaluated = torch.zeros(SEEDS_EACH, 16, (frames + 3) // 4, 8, 8), []
-
-    def count(apply: Any, call: dict[str, Any]) -> Tensor:
-        evaluated.append(len(call["input"]) * call["input"].shape[2])
-        return apply(call["input"], call["timestep"], **call["c"])
-
-    def scores(latents: list[Tensor]) -> list[str]:
-        found = [
-            story.measure(video.movedim(-1, 0) * 2 - 1)
-            for story, latent in zip(stories, latents, strict=True)
-            for video in vae.decode(latent)
-        ]
-        return [with_error(column) for column in torch.stack(found).T]
-
-    model.set_model_unet_function_wrapper(count)
-    heading(f"{weights} weights, {frames} frames", *MEASURES, "evaluations", "s")
-    row(
-        "ground truth through the codec",
-        *scores([vae.encode(story.render().movedim(0, -1) / 2 + 0.5) for story in stories]),
-        "",
-        "",
-    )
-    for name, method in methods.items():
-        began = time.perf_counter()
-        evaluated.clear()
-        latents = [
-            method(model, positive, negative, {"samples": empty}, seed)["samples"]
-            for seed, positive in enumerate(positives)
-        ]
-        videos, seconds = STORIES * SEEDS_EACH, time.perf_counter() - began
-        row(name, *scores(latents), f"{sum(evaluated) / videos / empty.shape[2]:.1f}", f"{seconds / videos:.1f}")
+def excess(results: Results, trial: Trial) -> Tensor:
+    """Over ground truth, in each of TARGETS. It is infinite if under half of the videos that should have a value do."""
+    found, truth = results[trial], results[replace(trial, method=contest.TRUTH)]
+    means = torch.stack([(found[name] - truth[name]).nanmean() for name in TARGETS])
+    enough = [2 * found[name].isfinite().sum() >= truth[name].isfinite().sum() for name in TARGETS]
+    return means.where(torch.stack(enough), torch.inf)
 
 
-def ours(
-    kind: Any,
-    model: Any,
-    positive: Any,
-    negative: Any,
-    latent: Any,
-    seed: int,
-    tiara: dict[str, Any] | None = None,
-    **settings: Any,
-) -> dict[str, Any]:
-    from ..nodes import patches
-
-    model = model if tiara is None else node(patches.Attention, model=model, **tiara)
-    return node(
-        kind,
-        model=model,
-        positive=positive,
-        negative=negative,
-        latent_image=latent,
-        seed=seed,
-        cfg=CFG,
-        window=world.FRAMES,
-        **settings,
-    )
-
-
-def context_windows(model: Any, positive: Any, negative: Any, latent: Any, seed: int) -> dict[str, Any]:
-    from comfy_extras.nodes_context_windows import WanContextWindowsManualNode
-
-    windowed = node(WanContextWindowsManualNode, model=model, context_length=world.FRAMES, context_overlap=12)
-    singles = latent["samples"].split(1)  # the host's windows fail on a batch
-    videos = [
-        ksampler(windowed, positive, negative, {"samples": x}, seed + STORIES * index, 12, CFG)
-        for index, x in enumerate(singles)
-    ]
-    return {"samples": torch.cat([video["samples"] for video in videos])}
-
-
-def samplers() -> None:
-    from ..nodes.samplers import QueueSampler
-
-    queue = partial(ours, QueueSampler)
-    methods: dict[str, Method] = {
-        "`fifo`, 16 steps": partial(queue, preset="fifo", steps=16),
-        "`default`, 12 steps": partial(queue, steps=12),
-        "`default`, 12 steps, TiARA at its defaults": partial(queue, steps=12, tiara={}),
-        "`default`, 4 steps": partial(queue, steps=4),
-        "`miga`, 12 steps": partial(queue, preset="miga", steps=12),
-        "KSampler with ComfyUI's context windows, 12 steps": context_windows,
+def best_peers(results: Results, weights: str, workers: int) -> dict[str, Method]:
+    """The settings with the lowest geometric mean of the four excesses, on stories that are not reported."""
+    candidates = {peer: contest.tuning(weights, peer) for peer in contest.CANDIDATES}
+    truth = Trial(contest.TRUTH, weights, TEN, contest.TUNING, seeds=4)
+    results.complete([truth, *(trial for trials in candidates.values() for trial in trials)], workers)
+    return {
+        peer: min(trials, key=lambda trial: float(excess(results, trial).clamp(1e-3, 10).log().sum())).method
+        for peer, trials in candidates.items()
     }
-    compare("shared", methods)
 
 
-def history() -> None:
-    from ..nodes.samplers import HistorySampler
+def against_peers(results: Results, title: str, table: dict[str, Trial]) -> None:
+    heading(title, "default graph", "best peer", "", "ratio", "its evaluations")
+    peers = {peer: excess(results, table[peer]) for peer in contest.CANDIDATES}
+    for index, (name, own) in enumerate(zip(TARGETS, excess(results, table["Queue + both"]).tolist(), strict=True)):
+        best = min(peers, key=lambda peer: float(peers[peer][index]))
+        theirs = float(peers[best][index])
+        row(name, own, theirs, best, f"{own / theirs:.2f}", f"{results[table[best]]['evaluations'].mean():.0f}")
 
-    rollout = partial(ours, HistorySampler, steps=8)
-    methods: dict[str, Method] = {"no guidance": partial(rollout, history_scale=1.0)}
-    for scheme, scale in (("vanilla", 1.5), ("fractional", 1.5), ("vanilla", 3.0), ("fractional", 3.0)):
-        methods[f"{scheme}, {scale:g}"] = partial(rollout, scheme=scheme, history_scale=scale)
-    compare("per_frame", methods, frames=149)
+
+def difference(results: Results, first: Trial, second: Trial, name: str) -> tuple[float, float]:
+    return mean_and_error(results[first][name] - results[second][name])
 
 
-def clips() -> None:
-    """Single clips of the trained length from the stock KSampler."""
-    from ..tiara.host import demo
+def verdicts(results: Results) -> None:
+    """A claim holds, or is reversed, if the paired difference is beyond two standard errors."""
+    better = {"smoothness": 1, "warping error": -1, "jerk": -1, "lost subject": -1}
+    heading("The paper's", "claim", *better)
+    for where, claim, first, second in contest.CLAIMS:
+        cells = []
+        for name, sign in better.items():
+            mean, error = difference(results, contest.ABLATIONS[first], contest.ABLATIONS[second], name)
+            unclear = abs(mean) <= max(2 * error, 1e-6)
+            cells.append("no clear effect" if unclear else "**holds**" if sign * mean > 0 else "**reversed**")
+        row(where, claim, *cells)
 
-    rng, names = Random(12345), ("colour", "place", "time", "shape")
-    scenes = [world.Scene.draw(rng) for _ in range(120)]
-    heading("120 fresh prompts, 20 steps", *names, "direction", "IoU")
-    for weights in ("shared", "per_frame"):
-        model, clip, vae = demo.load(weights)
-        found = []
-        for seed, scene in enumerate(scenes):
-            positive, negative = (
-                clip.encode_from_tokens_scheduled(clip.tokenize(text)) for text in (scene.caption(), "")
-            )
-            latent = ksampler(model, positive, negative, {"samples": torch.zeros(1, 16, 8, 8, 8)}, seed, 20, CFG)
-            seen = judge.read(vae.decode(latent["samples"])[0].movedim(-1, 0) * 2 - 1)
-            right = [getattr(seen, name).count(getattr(scene, name)) / world.FRAMES for name in names]
-            found.append(
-                [
-                    *right,
-                    judge.action_of(seen.velocity.mean(0)) == scene.action,
-                    float(seen.iou_with(scene.shape, scene.size).mean()),
-                ]
-            )
-        row(weights, *torch.tensor(found).mean(0).tolist())
+
+def main() -> None:
+    parser = argparse.ArgumentParser("bench quality", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
+    parser.add_argument("--folder", type=Path, default=Path("data/quality"), help="for the results and the plots")
+    parser.add_argument("--workers", type=int, default=min(4, os.cpu_count() or 1))
+    parser.add_argument("--resume", action="store_true", help="keep the results that the folder has")
+    chosen = parser.parse_args()
+    if set(parts := chosen.parts or PARTS) - set(PARTS):
+        parser.error(f"the parts are {', '.join(PARTS)}")
+    chosen.folder.mkdir(parents=True, exist_ok=True)
+    if not chosen.resume:
+        (chosen.folder / "results.jsonl").unlink(missing_ok=True)
+    results = Results(chosen.folder / "results.jsonl")
+
+    tuned = WEIGHTS if {"peers", "ten", "forty"} & set(parts) else ()
+    peers = {weights: best_peers(results, weights, chosen.workers) for weights in tuned}
+    lengths = [frames for part, frames in (("ten", TEN), ("forty", FORTY)) if part in parts]
+    tables = {(weights, frames): contest.table(peers[weights], weights, frames) for frames in lengths for weights in tuned}
+    others = [contest.IDEAS, contest.GUIDANCE] * ("ideas" in parts) + [contest.ABLATIONS] * ("ablations" in parts)
+    results.complete((trial for table in [*tables.values(), *others] for trial in table.values()), chosen.workers)
+
+    for weights, methods in peers.items():
+        heading(f"Peers on the {weights} weights", "best settings")
+        for name, method in methods.items():
+            row(name, ", ".join(f"{key} {value}" for key, value in method.settings.items()))
+    for (weights, frames), table in tables.items():
+        show(results, f"{weights} weights, {frames} frames", table)
+        against_peers(results, "Excess over ground truth", table)
+    if len(lengths) == 2:
+        heading("Default graph, the same stories", "40× less 10×")
+        long = tables["shared", FORTY]["Queue + both"]
+        short = replace(long, frames=TEN)
+        for name in MEASURES:
+            row(name, "{:+.3f} ± {:.3f}".format(*difference(results, long, short, name)))
+        charts.contest(results, [tables["shared", frames] for frames in lengths], chosen.folder / "contest.png")
+    if "ideas" in parts:
+        show(results, "Changed from the default graph", contest.IDEAS)
+        show(results, "History Guidance, per_frame weights", contest.GUIDANCE)
+    if "ablations" in parts:
+        show(results, "Ablation", contest.ABLATIONS, [*PAPERS.values(), "jerk", "lost subject", "motion"])
+        verdicts(results)
+        charts.alpha(results, chosen.folder / "alpha.png")
 
 
 if __name__ == "__main__":
-    with torch.inference_mode():
-        for part in (samplers, history, clips):
-            if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
-                part()
+    main()

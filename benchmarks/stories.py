@@ -41,11 +41,14 @@ class Story:
         ]
 
     @property
+    def prompts(self) -> list[str]:
+        """The second has no article, so that alignment has something to do."""
+        captions = [scene.caption(self.names_colour) for scene in self.scenes]
+        return [caption.removeprefix("a " * (index == 1)) for index, caption in enumerate(captions)]
+
+    @property
     def script(self) -> str:
-        return "\n".join(
-            f"{hold.start}f-{hold.stop}f: {scene.caption(self.names_colour)}"
-            for hold, scene in zip(self.holds, self.scenes, strict=True)
-        )
+        return "\n".join(f"{hold.start}f-{hold.stop}f: {text}" for hold, text in zip(self.holds, self.prompts, strict=True))
 
     def render(self) -> Tensor:
         """Velocity and scenery change evenly through each transition."""
@@ -66,28 +69,23 @@ class Story:
         return scenery.lerp(world.rgb(world.COLOURS[first.colour]).view(3, 1, 1, 1), coverage)
 
     def measure(self, video: Tensor) -> Tensor:
-        """One value for each of MEASURES. Colour drift is NaN if the prompts name the colour."""
+        """One value for each of MEASURES. Colour drift is NaN if the prompts name the colour, or the subject is mostly lost."""
         seen, subject = judge.read(video), self.scenes[0]
-        drift = (seen.rgb - seen.rgb[:8].median(0).values).abs().mean() if not self.names_colour else torch.nan
+        has_drift = not self.names_colour and seen.alone.float().mean() >= 0.5  # an empty picture keeps its colour
+        drift = (seen.rgb - seen.rgb[:8].median(0).values).abs().mean() if has_drift else torch.nan
         # Velocities are averaged over 8 frames, the span of two latent frames.
         velocity = torch.nn.functional.avg_pool1d(seen.velocity.T[None], 9, 1, 4, count_include_pad=False)[0].T
-        wrong, speed, motion = [], [], []
+        actions, wrong, asked_velocity, seen_velocity = judge.actions_of(velocity), [], [], []
         for hold, scene in zip(self.holds, self.scenes, strict=True):
             for frame in hold[:-1]:
-                asked = (
-                    scene.place,
-                    scene.time,
-                    scene.action,
-                    scene.colour if self.names_colour else seen.colour[frame],
-                )
                 wrong.append(
-                    (seen.place[frame], seen.time[frame], judge.action_of(velocity[frame]), seen.colour[frame]) != asked
+                    (seen.place[frame], seen.time[frame], actions[frame]) != (scene.place, scene.time, scene.action)
+                    or (self.names_colour and seen.colour[frame] != scene.colour)
                 )
-                speed.append(float((velocity[frame] - torch.tensor(world.ACTIONS[scene.action]) * world.SPEED).norm()))
-                if any(world.ACTIONS[scene.action]):
-                    motion.append(
-                        float(velocity[frame] @ torch.tensor(world.ACTIONS[scene.action]).float()) / world.SPEED
-                    )
+            asked_velocity += [world.ACTIONS[scene.action]] * len(hold[:-1])
+            seen_velocity.append(velocity[hold.start : hold.stop - 1])
+        asked, moved = torch.tensor(asked_velocity) * world.SPEED, torch.cat(seen_velocity)
+        speed, motion = (moved - asked).norm(dim=1).mean(), (moved * asked).sum() / asked.square().sum()
         lost, shape = 1 - seen.alone.float().mean(), 1 - seen.iou_with(subject.shape, subject.size).mean()
         jerk = seen.velocity.diff(dim=0).norm(dim=1).mean()
-        return torch.tensor([lost, shape, drift, jerk, fmean(speed), fmean(wrong), fmean(motion)])
+        return torch.tensor([lost, shape, drift, jerk, speed, fmean(wrong), motion])

@@ -1,4 +1,4 @@
-"""Times alternatives side by side."""
+"""Times alternatives side by side, and prints tables."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -28,3 +28,9 @@ def heading(*names: str) -> None:
     print()
     row(*names)
     row(*["---"] * len(names))
+
+
+def mean_and_error(values: torch.Tensor) -> tuple[float, float]:
+    """The standard error. NaN stands for a video that the measure does not apply to."""
+    values = values[~values.isnan()].double()
+    return float(values.mean()), float(values.std() / len(values) ** 0.5) if len(values) > 1 else float("nan")

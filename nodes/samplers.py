@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from ..tiara.sampling import history, queue
 from ..tiara.sampling.engine import Engine
 from . import widgets
 
-QUEUE_ETA = 0.7
+QUEUE_ETA = 1.0
 AS_PRESET = " -1 takes the preset's."
 
 
@@ -73,7 +73,7 @@ def _job(
     return Job(guided, latent_image, start_latent, steps, scheduler)
 
 
-def _run(node: Any, sampling: Sampling, resume: bool, *settings: Any) -> io.NodeOutput:
+def _named(node: Any, sampling: Sampling, resume: bool, *settings: Any) -> Sampling:
     job, hidden = sampling.job, node.hidden
     if resume and hidden and hidden.dynprompt:
         inputs = (
@@ -85,7 +85,7 @@ def _run(node: Any, sampling: Sampling, resume: bool, *settings: Any) -> io.Node
             source_of(job.guided.model),
         )
         sampling.key = fingerprint(hidden.dynprompt, hidden.unique_id, inputs, sampling.engine, settings)
-    return io.NodeOutput(sampling.run())
+    return sampling
 
 
 class QueueSampler(io.ComfyNode):
@@ -157,23 +157,36 @@ class QueueSampler(io.ComfyNode):
                     1.0,
                     "How much of its coarse noise each frame takes from the one before." + AS_PRESET,
                 ),
+                widgets.number(
+                    "history_scale",
+                    -1.0,
+                    -1.0,
+                    20.0,
+                    "How strongly new frames are guided towards their context, from 1 (off) up to cfg. It uses the negative pass and costs nothing."
+                    + AS_PRESET,
+                ),
             ],
         )
 
     @classmethod
     def execute(
-        cls, seed: int, window: int, preset: str, solver: str = "euler", eta: float = QUEUE_ETA, resume: bool = True,
+        cls, seed: int, window: int, preset: str, solver: str = "euler", eta: float | None = None, resume: bool = True,
         low_noise_model: Any = None, low_noise_below: float = 0.875, block: int = -1, lag: int = -1, context: int = -1,
         context_noise: float = -1.0, guide_frames: int = -1, shift_windows: str = "preset", finish_steps: int = -1,
-        tail_correlation: float = -1.0, **inputs: Any,
+        tail_correlation: float = -1.0, history_scale: float = -1.0, **inputs: Any,
     ) -> io.NodeOutput:  # fmt: skip
         job = _job("Queue Sampler", **inputs)
+        if 0 <= history_scale < 1 or history_scale > max(1.0, job.guided.cfg):
+            raise ValueError(
+                "history_scale works through the negative pass, so it must lie between 1 and cfg. Change it, or set it to -1."
+            )
         lengths = {"block": block, "context": context, "guides": guide_frames}
         others = {
             "lag": lag,
             "context_noise": context_noise,
             "finish": finish_steps,
             "tail_correlation": tail_correlation,
+            "history_scale": history_scale,
         }
         changes: dict[str, Any] = {
             name: job.guided.family.latents_in(value) for name, value in lengths.items() if value >= 0
@@ -185,15 +198,25 @@ class QueueSampler(io.ComfyNode):
         if low_noise_model is not None:
             finisher = job.guided.with_model(low_noise_model)
             changes |= {"finish": job.steps_below(low_noise_below), "finish_together": preset == "miga"}
-        plan = queue.Queue.preset(preset, job.window(window), len(job.levels) - 1)
-        if preset == "default":  # its blocks fill what the window has left
-            changes.setdefault(
-                "block", max(1, plan.window - changes.get("context", plan.context) - changes.get("guides", 0))
-            )
-        plan = replace(plan, clean_given=job.takes_clean_frames, **changes)
-        engine = Engine(job.levels, job.convention, seed, solver == "dpmpp_2m", eta, plan.tail_correlation)
-        sweeps = partial(plan.sweeps, job.length, job.levels, job.known.keys())
-        return _run(cls, Sampling(job, engine, sweeps, plan.window, finisher), resume, plan)
+
+        def sampling(base: queue.Queue, default_eta: float, unnamed: tuple[str, ...] = ()) -> Sampling:
+            room = base.window - changes.get("context", base.context) - changes.get("guides", 0)
+            filled = {"block": max(1, room)} if preset == "default" else {}  # its blocks fill what the window has left
+            plan = replace(base, clean_given=job.takes_clean_frames, **filled | changes)
+            fresh = default_eta if eta is None else eta
+            engine = Engine(job.levels, job.convention, seed, solver == "dpmpp_2m", fresh, plan.tail_correlation)
+            sweeps = partial(plan.sweeps, job.length, job.levels, job.known.keys())
+            settings = {name: value for name, value in asdict(plan).items() if name not in unnamed}
+            return _named(cls, Sampling(job, engine, sweeps, plan.window, finisher), resume, settings)
+
+        base = queue.Queue.preset(preset, job.window(window), len(job.levels) - 1)
+        if history_scale < 0:  # A run that 0.1.0 saved goes on with the preset that it began with.
+            context = max(1, round(0.28 * base.window)) if preset == "default" else base.context
+            began = replace(base, context=context, history_scale=1.0, finish_context=None)
+            saved = sampling(began, 0.7, ("history_scale", "finish_context"))
+            if (store := saved.store()) and store.exists():
+                return io.NodeOutput(saved.run())
+        return io.NodeOutput(sampling(base, QUEUE_ETA).run())
 
 
 class HistorySampler(io.ComfyNode):
@@ -269,12 +292,8 @@ class HistorySampler(io.ComfyNode):
             job.level(stabilisation),
         )
         engine = Engine(job.levels, job.convention, seed, solver == "dpmpp_2m", eta)
-        return _run(
-            cls,
-            Sampling(job, engine, partial(plan.sweeps, job.length, job.levels, job.known.keys()), size),
-            resume,
-            plan,
-        )
+        sweeps = partial(plan.sweeps, job.length, job.levels, job.known.keys())
+        return io.NodeOutput(_named(cls, Sampling(job, engine, sweeps, size), resume, plan).run())
 
 
 NODES = [QueueSampler, HistorySampler]

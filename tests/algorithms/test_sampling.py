@@ -133,11 +133,11 @@ def test_default_context_poses_at_the_new_frames_level_with_less_noise():
     plan, seen = Queue.preset("default", 8, 2), []
     run(
         Engine(even(2), levels.flow, 0),
-        plan.sweeps(14, even(2)),
-        (14, 1, 4, 32, 32),
+        plan.sweeps(13, even(2)),
+        (13, 1, 4, 32, 32),
         lambda r: seen.append(r) or r.x * 0 + 5,
     )
-    assert seen[-1].view.levels == (0.5,) * 8 and seen[-1].window.written == tuple(range(8, 14))
+    assert seen[-1].view.levels == (0.5,) * 8 and seen[-1].window.written == tuple(range(8, 13))
     noise = 0.5 * plan.context_noise
     assert (float(seen[-1].x[:2].mean()), float(seen[-1].x[:2].std())) == pytest.approx(
         (5 * (1 - noise), noise), abs=0.02

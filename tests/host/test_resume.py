@@ -1,5 +1,7 @@
 import os
+import shutil
 from copy import deepcopy
+from pathlib import Path
 from types import SimpleNamespace
 
 import comfy.model_management
@@ -9,6 +11,7 @@ import torch
 from comfy_execution.graph import DynamicPrompt
 from comfyui_tiara.nodes import samplers
 from drive import blend, sample
+from safetensors.torch import load_file
 from tiny import CASES
 
 CASE = CASES["wan"]
@@ -60,6 +63,15 @@ def test_a_broken_run_resumes_to_the_same_video(error, plan):
     assert torch.equal(again, whole) and none == 0
 
 
+@pytest.mark.parametrize("preset", ["default", "fifo"])
+def test_a_run_saved_by_the_first_release_ends_as_it_would_have(preset, caplog):
+    saved = Path(__file__).parents[1] / "data" / "saved_by_0.1.0"
+    shutil.copytree(saved, folder_paths.get_output_directory())
+    video, _ = run(preset=preset, cfg=2.0, latent=CASE.latent(10) * 0)
+    assert "Resuming" in caplog.text
+    assert torch.allclose(video, load_file(saved / "videos.safetensors")[preset].float(), atol=0.02)
+
+
 def edited(node, **inputs):
     graph = deepcopy(GRAPH)
     graph[node]["inputs"].update(inputs)
@@ -77,6 +89,7 @@ def test_nothing_that_changes_the_video_resumes(tmp_path, monkeypatch, caplog):
         {"scheduler": "beta"}, {"context": 12}, {"positive": story(second=3)}, {"positive": story(start=36)},
         {"negative": CASE.prompt(5)}, {"latent": CASE.latent(17)}, {"start_latent": {"samples": CASE.latent(1)}},
         {"graph": edited("2", alpha=3.0)}, {"graph": edited("1", unet_name="other.safetensors")}, {"resume": False},
+        {"cfg": 2.0, "history_scale": 1.5},
     ]  # fmt: skip
     for change in changes:
         run(**change)

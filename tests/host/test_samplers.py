@@ -198,3 +198,36 @@ def test_bad_input_is_refused_before_any_model_call():
         with pytest.raises(ValueError, match=named):
             sample(**arguments | change)
     assert not calls
+
+
+@pytest.mark.parametrize("name", ["wan", "svd"])
+@pytest.mark.parametrize("cfg, scale, fade", [(2.0, -1, 1.0), (5.0, -1, 0.25), (5.0, 4.0, 0.75), (5.0, 1.0, 0.0)])
+def test_the_negative_pass_sees_a_fainter_past(name, cfg, scale, fade):
+    """The context is a given clip, so what each pass should see of it is known."""
+    case, seen = CASES[name], {}
+    model, start = case.model.clone(), case.latent(3)
+
+    def watch(executor, x, *args, **kwargs):
+        options = args[4]
+        for kind, part in zip(options["cond_or_uncond"], x.chunk(len(options["cond_or_uncond"])), strict=True):
+            seen.setdefault(kind, (part, float(args[0][0])))
+        return executor(x, *args, **kwargs)
+
+    inner = type(model.model)._apply_model
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(type(model.model), "_apply_model", lambda self, *a, **k: watch(inner.__get__(self), *a, **k))
+        window = 21 if case.axis else 6
+        settings = {"cfg": cfg, "history_scale": scale, "window": window, "start_latent": {"samples": start}}
+        sample(model, case.latent(6), case.prompt(1), case.prompt(2), **settings)
+    (positive, sigma), (negative, _) = seen[0], seen[1]
+    clean = model.model.process_latent_in(start)
+    signal = 1 - sigma / 2 if name == "wan" else 1 + sigma / 2
+    hidden = fade * signal * (clean - clean.mean((-1, -2), keepdim=True))
+    past, new = (positive - negative).split(3, case.axis)
+    assert torch.allclose(past, hidden, atol=1e-4 * signal) and not new.any()
+
+
+@pytest.mark.parametrize("cfg, scale", [(1.0, 2.0), (2.0, 3.0), (2.0, 0.5)])
+def test_a_history_scale_that_cannot_act_is_refused(cfg, scale):
+    with pytest.raises(ValueError, match="between 1 and cfg"):
+        sample(CASE.model, CASE.latent(12), PROMPT, cfg=cfg, history_scale=scale)

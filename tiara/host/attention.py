@@ -13,11 +13,13 @@ from ..attention.fusion import Fusion
 from ..attention.grid import Attend, AttendVideo, Grid, join, mask_rows, route
 from ..attention.kernels import reweighted
 from ..attention.motion import Reweighting
+from ..attention.survey import Survey
 from .families import Family
 from .frames import StepRange
 
 PATCHES = "tiara_attention"
 FUSION = "tiara_fusion"
+OBSERVER = "tiara_observer"
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,20 @@ class AttentionPatch:
     layers: range
 
 
+@dataclass(frozen=True)
+class Observer:
+    survey: Survey
+    settings: Reweighting  # they define the motion intensity, also where nothing is reweighted
+    layers: range
+
+
 def install(family: Family, levels: Sequence[float], anchors: Sequence[int]) -> None:
     """`levels` and `anchors` count latent frames. Where two patches overlap, the later one holds."""
     options, frames = family.call.options, family.token_frames()
     patches: Sequence[AttentionPatch] = options.get(PATCHES, ())
     fusion: Fusion | None = options.get(FUSION)
-    if not (patches or fusion or family.joint_texts):
+    observer: Observer | None = options.get(OBSERVER)
+    if not (patches or fusion or observer or family.joint_texts):
         return
     if fusion and len(frames) < family.latents:
         fusion = Fusion(*(max(1, count * len(frames) // family.latents) for count in (fusion.window, fusion.stride)))
@@ -50,8 +60,9 @@ def install(family: Family, levels: Sequence[float], anchors: Sequence[int]) -> 
         for patch, flags in active:
             if layer in patch.layers and len(frames) > 1:
                 settings = [patch.settings if on else old for on, old in zip(flags, settings, strict=True)]
-        if any(settings) or family.joint_texts or (fusion and fusion.window < len(frames)):
-            family.intercept(module, _Layer(family, layer, settings, anchors, fusion))
+        watcher = observer if observer and layer in observer.layers else None
+        if any(settings) or watcher or family.joint_texts or (fusion and fusion.window < len(frames)):
+            family.intercept(module, _Layer(family, layer, settings, anchors, fusion, watcher))
 
 
 @dataclass
@@ -61,6 +72,7 @@ class _Layer:
     settings: Sequence[Reweighting | None]  # for each frame's queries
     anchors: tuple[int, ...]
     fusion: Fusion | None
+    observer: Observer | None
     answered: int = 0  # query rows of the attention at hand that came in earlier calls
 
     def __call__(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, plain: Attend) -> Tensor | None:
@@ -76,6 +88,8 @@ class _Layer:
                 else plain(q, k, v, mask)
             )
         grid = replace(family.grid(keys), anchors=self.anchors)
+        if self.observer:
+            self.observer.survey.add(q, k, grid, self.settings[0] or self.observer.settings, bool(self.settings[0]))
         video: AttendVideo = partial(self._video, plain)
         if family.joint_texts:
             choice = family.joint_texts.streams(self.layer, family.text_start())

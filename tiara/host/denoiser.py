@@ -153,6 +153,7 @@ class Denoiser:
         patches = self.options["transformer_options"].get(attention.PATCHES, ())
         return (
             self._scale(request),
+            request.view.history_scale,
             tuple(bank.mixes(sampling, window) for bank in self.banks),
             tuple((tuple(patch.steps.holds(sampling, window.levels)), window.anchors) for patch in patches),
         )
@@ -164,7 +165,12 @@ class Denoiser:
         sigma = x.new_tensor([max(window.levels) for window in windows]).repeat_interleave(len(self.window))
         self.guider.cfg = self._scale(requests[0])
         self.guider.conds = self._sliced(requests[0]) if self.has_images else self.conds
-        options = {**self.options, "transformer_options": {**self.options["transformer_options"], frames.KEY: windows}}
+        own: dict[str, Any] = {frames.KEY: windows}
+        if self.guider.cfg > 1 and (pasts := [each.past for each in requests if each.past is not None]):
+            # CFG multiplies the difference between its passes by cfg - 1.
+            fade = min(1.0, (requests[0].view.history_scale - 1) / (self.guider.cfg - 1))
+            own[run.FADED] = torch.cat(list(map(self.guided.to_host, pasts))).to(x.device).mul_(fade)
+        options = {**self.options, "transformer_options": self.options["transformer_options"] | own}
         self.latest = self.guider(x, sigma, model_options=options, seed=self.seed)
         return [self.guided.from_host(part) for part in self.latest.float().cpu().chunk(len(requests))]
 

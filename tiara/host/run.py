@@ -17,6 +17,7 @@ from .text import Conditioning
 
 RUN = "tiara_run"
 LENGTH = "tiara_length"  # set by our samplers, which show the host one window only
+FADED = "tiara_faded"  # what the negative pass is not to see of the latent
 _ENTERED = "tiara_entered"
 
 
@@ -94,6 +95,9 @@ def _around_call(
     inputs.update(
         c_concat=c_concat, c_crossattn=c_crossattn, control=control, transformer_options={**options, _ENTERED: True}
     )
+    if FADED in options and any(negative := options["cond_or_uncond"]):
+        parts = zip(x.chunk(len(negative)), negative, strict=True)
+        x = torch.cat([part - options[FADED].to(x) if is_negative else part for part, is_negative in parts])
     call = Call(executor.class_obj, x, inputs)
 
     def model(x: Tensor) -> Tensor:

@@ -143,6 +143,9 @@ class Sampling:
     finisher: Guided | None = None  # takes the plan's second stage
     key: str | None = None  # names the saved state; None saves nothing
 
+    def store(self) -> Store | None:
+        return Store(Path(folder_paths.get_output_directory(), FOLDER), self.key, notify) if self.key else None
+
     def run(self) -> dict[str, Tensor]:
         job, guided = self.job, self.job.guided
         views = (view for sweep in self.plan() for window in sweep.windows for view in window.views)
@@ -151,7 +154,7 @@ class Sampling:
                 f"{guided.family.name} cannot take a noise level per frame. Use the Queue Sampler with its default preset."
             )
         latent_format = guided.model.get_model_object("latent_format")
-        store = Store(Path(folder_paths.get_output_directory(), FOLDER), self.key, notify) if self.key else None
+        store = self.store()
         total = (job.length - len(job.known)) * (len(job.levels) - 1)
         if state := store and store.load():
             notify([f"Resuming a saved run, {self._done(state) / max(1, total):.0%} done."])

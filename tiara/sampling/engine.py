@@ -21,6 +21,7 @@ class Request:
     x: Tensor  # [frames, batch, channels, height, width]
     window: Window
     view: View
+    past: Tensor | None = None  # for a view with a history scale: the part of x that shows what earlier frames hold
 
 
 # Estimates of x0, shaped like each request's x
@@ -97,17 +98,28 @@ class Engine:
             clean = state.estimates.get(frame, state.x[frame])
             return self.noise(clean, _SHOW, frame, state.sweep).mul_(share * b).add_(clean, alpha=a + (1 - share) * b)
 
-        requests = [
-            Request(torch.stack(list(map(partial(shown, view.noise_share), window.frames, view.levels))), window, view)
-            for window in windows
-            for view in window.views
-        ]
+        def request(window: Window, view: View) -> Request:
+            x = torch.stack(list(map(partial(shown, view.noise_share), window.frames, view.levels)))
+            return Request(x, window, view, self._past(state, window, view) if view.history_scale > 1 else None)
+
+        requests = [request(window, view) for window in windows for view in window.views]
         found: dict[int, Tensor] = {}
-        for request, estimate in zip(requests, denoise(requests), strict=True):
-            for frame in request.window.written:
-                share = estimate[request.window.frames.index(frame)] * request.view.weight
+        for asked, estimate in zip(requests, denoise(requests), strict=True):
+            for frame in asked.window.written:
+                share = estimate[asked.window.frames.index(frame)] * asked.view.weight
                 found[frame] = found[frame].add_(share) if frame in found else share
         return found
+
+    def _past(self, state: State, window: Window, view: View) -> Tensor:
+        """Each channel's mean is left out, so that guidance pushes neither brightness nor tint and night can fall."""
+        past = state.x.new_zeros(len(window.frames), *state.x.shape[1:])
+        for own, frame, level in zip(past, window.frames, view.levels, strict=True):
+            if frame < window.written[0] and state.steps[frame] and level:
+                a, b = self.convention(level)
+                posed = level != self.sigmas[state.steps[frame]]
+                clean = state.estimates.get(frame, state.x[frame])
+                torch.mul(clean - clean.mean((-1, -2), keepdim=True), a + posed * (1 - view.noise_share) * b, out=own)
+        return past
 
     def _step(self, state: State, frame: int) -> None:
         index, sigmas = state.steps[frame], self.sigmas

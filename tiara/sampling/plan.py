@@ -16,6 +16,7 @@ class View:
     text: float = 0.0  # its share of the text guidance; these sum to 1 too
     noise_share: float = 1.0  # below 1, such frames get less noise and more signal than their level implies
     blind: bool = False  # whether the history is hidden, so that image conditioning must be too
+    history_scale: float = 1.0  # above 1, the negative pass sees a fainter past, so CFG also guides towards that past
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The queue: frames start one block after another, and each sweep moves every started frame down one level."""
 
 from collections.abc import Callable, Iterator, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from .plan import Sweep, View, Window
@@ -23,6 +23,8 @@ class Queue:
     finish: int = 0  # last steps, which wait until the whole video has taken the others
     finish_together: bool = True  # at one shared level, or else as a second queue
     tail_correlation: float = 0.0
+    history_scale: float = 1.0
+    finish_context: int | None = None  # if a shared finish needs less than `context`
 
     def __post_init__(self) -> None:
         if self.block < 1 or self.lag < 1:
@@ -48,16 +50,23 @@ class Queue:
                 shifting=True,
                 finish=round(steps * 10 / 54),
             )
-        context = max(1, round(0.28 * window))
+        # A subject needs three frames of context to be recognised. In a small window, the finish makes up their cost.
+        usual = max(1, round(0.28 * window))
+        context = max(usual, min(3, 3 * window // 8))
         return cls(
-            window, window - context, lag=steps, context=context, context_noise=0.5, shifting=True, finish=steps // 4
-        )
+            window, window - context, lag=steps, context=context, context_noise=0.5, shifting=True, finish=steps // 4,
+            history_scale=2.0, finish_context=max(1, 2 * usual - context),
+        )  # fmt: skip
 
     def sweeps(self, length: int, sigmas: Sequence[float], known: Set[int] = frozenset()) -> Iterator[Sweep]:
         """Frames that are `known` are clean from the start, and are only read."""
         queued = max(0, len(sigmas) - 1 - self.finish)
         yield from self._stage(0, length, sigmas[: queued + 1], known, self.lag, self.guides)
-        yield from self._stage(1, length, sigmas[queued:], known, 0 if self.finish_together else self.lag, 0)
+        if self.finish_together:
+            context = self.context if self.finish_context is None else min(self.context, self.finish_context)
+            yield from replace(self, context=context, history_scale=1.0)._stage(1, length, sigmas[queued:], known, 0, 0)
+        else:
+            yield from self._stage(1, length, sigmas[queued:], known, self.lag, 0)
 
     def _stage(
         self, stage: int, length: int, sigmas: Sequence[float], known: Set[int], lag: int, guides: int
@@ -114,5 +123,6 @@ class Queue:
                 anchors = tuple(
                     place for place, frame in enumerate(frames) if place < far or frame < active.start or frame in known
                 )
-                yield Window(frames, written, (View(levels, text=1.0, noise_share=self.context_noise or 1.0),), anchors)
+                view = View(levels, text=1.0, noise_share=self.context_noise or 1.0, history_scale=self.history_scale)
+                yield Window(frames, written, (view,), anchors)
             first = stop

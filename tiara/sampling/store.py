@@ -28,6 +28,9 @@ class Store:
     def _path(self, kind: str) -> Path:
         return self.folder / f"{self.key}{kind}.safetensors"
 
+    def exists(self) -> bool:
+        return any(self._path(kind).exists() for kind in KEPT)
+
     def load(self) -> State | None:
         for path in filter(Path.exists, map(self._path, reversed(KEPT))):
             try:

@@ -1,0 +1,126 @@
+"""Who runs against whom in the ground-truth benchmark, and what the paper claims."""
+
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+from .methods import Method
+from .trials import Trial
+
+WEIGHTS = ("shared", "per_frame")
+TEN, FORTY = 293, 1161  # times the trained length, in frames
+TUNING = range(1000, 1006)  # stories; those reported count from 0
+TARGETS = ("lost subject", "colour drift", "jerk", "disobeyed")
+
+TRUTH = Method("truth")
+QUEUE = Method("queue", {"steps": 20, "cfg": 2.0})
+HISTORY = Method("history", {"steps": 12, "cfg": 2.0})
+DEFAULT_GRAPH = QUEUE.with_tiara().with_blend()
+
+
+def _grid(sampler_kind: str, **choices: tuple[Any, ...]) -> list[Method]:
+    return [Method(sampler_kind, dict(zip(choices, values, strict=True))) for values in product(*choices.values())]
+
+
+_STOCK = {"cfg": (2.0, 3.0), "sampler": ("euler", "euler_ancestral")}
+# Each peer may spend up to about twice the default graph's evaluations.
+CANDIDATES = {
+    "one long KSampler run": _grid("long", steps=(40,), **_STOCK),
+    "context windows": [
+        *_grid("windows", steps=(16,), overlap=(12,), schedule=("standard_uniform",), **_STOCK),
+        *_grid("windows", steps=(12,), overlap=(20,), schedule=("standard_uniform", "standard_static"), **_STOCK),
+    ],
+    "chained clips": [
+        *_grid("chained", steps=(20,), overlap=(20,), **_STOCK),
+        *_grid("chained", steps=(14,), overlap=(24,), **_STOCK),
+    ],
+    "plain FIFO": _grid("queue", preset=("fifo",), steps=(16, 28), cfg=(2.0, 3.0), eta=(0.0, 1.0)),
+}
+
+
+def tuning(weights: str, peer: str) -> list[Trial]:
+    return [Trial(method, weights, TEN, TUNING, seeds=4) for method in CANDIDATES[peer]]
+
+
+def table(peers: dict[str, Method], weights: str, frames: int) -> dict[str, Trial]:
+    """Eight videos of each story. The default weights, and the shorter videos, get more stories."""
+    stories = {("shared", TEN): 24, ("per_frame", FORTY): 3}.get((weights, frames), 6)
+    singly = {"Queue + TiARA": QUEUE.with_tiara(), "Queue + PromptBlend": QUEUE.with_blend()} if frames == TEN else {}
+    ours = {
+        "Queue": QUEUE,
+        **singly,
+        "Queue + both": DEFAULT_GRAPH,
+        "History": HISTORY,
+        "History + both": HISTORY.with_tiara().with_blend(),
+    }
+    methods = {"ground truth": TRUTH} | peers | ours
+    return {name: Trial(method, weights, frames, range(stories), seeds=8) for name, method in methods.items()}
+
+
+IDEAS = {
+    name: Trial(method)
+    for name, method in {
+        "the default graph": DEFAULT_GRAPH,
+        "no guided history": DEFAULT_GRAPH.but(history_scale=1.0),
+        "two latent frames of context, not three": DEFAULT_GRAPH.but(context=8),
+        "an anchor frame from further back": DEFAULT_GRAPH.but(guide_frames=4),
+        "TiARA in the first half of sampling only": DEFAULT_GRAPH.with_tiara(end_percent=0.5),
+        "TiARA in the first half of the layers only": DEFAULT_GRAPH.with_tiara(last_layer=2),
+        "correlated tail noise": DEFAULT_GRAPH.but(tail_correlation=0.6),
+        "12 steps": DEFAULT_GRAPH.but(steps=12),
+        "4 steps": DEFAULT_GRAPH.but(steps=4),
+        "4 steps at cfg 1": DEFAULT_GRAPH.but(steps=4, cfg=1.0),
+        "the `miga` preset": DEFAULT_GRAPH.but(preset="miga"),
+    }.items()
+}
+
+_ROLLOUT = HISTORY.but(steps=8)
+GUIDANCE = {
+    name: Trial(method, "per_frame")
+    for name, method in {
+        "fractional, 1.5 (the default)": _ROLLOUT,
+        "the same + TiARA": _ROLLOUT.with_tiara(),
+        "the same + PromptBlend": _ROLLOUT.with_blend(),
+        "no guidance": _ROLLOUT.but(history_scale=1.0),
+        "vanilla, 1.5": _ROLLOUT.but(scheme="vanilla"),
+        "vanilla, 3": _ROLLOUT.but(scheme="vanilla", history_scale=3.0),
+        "fractional, 3": _ROLLOUT.but(history_scale=3.0),
+    }.items()
+}
+
+# The paper's ablations run on FIFO, and so do these.
+_FIFO = Method("queue", {"preset": "fifo", "steps": 16, "cfg": 2.0})
+_BLENDED = _FIFO.with_blend()
+ALPHAS = (0, 1, 2, 4, 6, 8)
+_ABLATED = {
+    "FIFO": _FIFO,
+    "aligned": _FIFO.with_blend("switch"),
+    "direct blend": _FIFO.with_blend("interpolate", "none"),
+    "the paper's blend": _FIFO.with_blend(padding="none"),
+    "aligned, direct blend": _FIFO.with_blend("interpolate"),
+    "PromptBlend, blank padding": _FIFO.with_blend(padding="blank"),
+    "PromptBlend": _BLENDED,
+    "+ TiARA": _BLENDED.with_tiara(),
+    "+ TiARA, low band 0.5": _BLENDED.with_tiara(low_band=0.5),
+    "+ TiARA, low band 0.7": _BLENDED.with_tiara(low_band=0.7),
+    "+ TiARA, constant": _BLENDED.with_tiara(constant=True),
+    "+ TiARA, diagonal only": _BLENDED.with_tiara(corner_strength=0.0),
+} | {f"+ TiARA, alpha {alpha}": _BLENDED.with_tiara(alpha=float(alpha)) for alpha in ALPHAS if alpha != 4}
+ABLATIONS = {name: replace(Trial(method), papers=True) for name, method in _ABLATED.items()}
+
+# (where, the claim, the row that should be better, the row that should be worse)
+CLAIMS = [
+    ("Table 3", "alignment helps by itself", "aligned", "FIFO"),
+    ("Table 3", "blending helps", "the paper's blend", "FIFO"),
+    ("Table 3", "alignment helps the blend", "PromptBlend", "the paper's blend"),
+    ("Table 3", "its blend beats a direct one", "PromptBlend", "aligned, direct blend"),
+    ("Table 3", "TiARA helps on top", "+ TiARA", "PromptBlend"),
+    ("Table 4", "a higher low band is steadier", "+ TiARA, low band 0.7", "+ TiARA"),
+    ("Table 4", "no frequency analysis is steadiest", "+ TiARA, constant", "+ TiARA"),
+    ("Table 5", "the corners help", "+ TiARA, alpha 0", "PromptBlend"),
+    ("Table 5", "the diagonal beats the corners", "+ TiARA, diagonal only", "+ TiARA, alpha 0"),
+    ("Table 5", "both beat the diagonal", "+ TiARA", "+ TiARA, diagonal only"),
+    ("Table 6", "repeating beats blank padding", "PromptBlend", "PromptBlend, blank padding"),
+    ("Figure 6", "alpha 4 beats 1", "+ TiARA", "+ TiARA, alpha 1"),
+    ("Figure 6", "alpha 4 beats 8", "+ TiARA", "+ TiARA, alpha 8"),
+]
