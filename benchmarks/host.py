@@ -17,7 +17,14 @@ def node(kind: Any, **inputs: Any) -> Any:
 
 
 def ksampler(
-    model: Any, positive: Any, negative: Any, latent: dict[str, Any], seed: int, steps: int, cfg: float, sampler: str = "euler"
+    model: Any,
+    positive: Any,
+    negative: Any,
+    latent: dict[str, Any],
+    seed: int,
+    steps: int,
+    cfg: float,
+    sampler: str = "euler",
 ) -> dict[str, Any]:
     import comfy.utils
 

@@ -25,7 +25,12 @@ def show(results: Results, title: str, trials: dict[str, Trial], columns: Sequen
         found = results[trial]
         digits = {column: 4 if column == "warping error" else 3 for column in columns}
         cells = ["{:.{n}f} ± {:.{n}f}".format(*mean_and_error(found[each]), n=digits[each]) for each in columns]
-        row(name, *("no subject" if "nan" in cell else cell for cell in cells), f"{found['evaluations'].mean():.0f}", f"{found['s'].mean():.1f}")
+        row(
+            name,
+            *("no subject" if "nan" in cell else cell for cell in cells),
+            f"{found['evaluations'].mean():.0f}",
+            f"{found['s'].mean():.1f}",
+        )
 
 
 def excess(results: Results, trial: Trial) -> Tensor:
@@ -90,7 +95,9 @@ def main() -> None:
     tuned = WEIGHTS if {"peers", "ten", "forty"} & set(parts) else ()
     peers = {weights: best_peers(results, weights, chosen.workers) for weights in tuned}
     lengths = [frames for part, frames in (("ten", TEN), ("forty", FORTY)) if part in parts]
-    tables = {(weights, frames): contest.table(peers[weights], weights, frames) for frames in lengths for weights in tuned}
+    tables = {
+        (weights, frames): contest.table(peers[weights], weights, frames) for frames in lengths for weights in tuned
+    }
     others = [contest.IDEAS, contest.GUIDANCE] * ("ideas" in parts) + [contest.ABLATIONS] * ("ablations" in parts)
     results.complete((trial for table in [*tables.values(), *others] for trial in table.values()), chosen.workers)
 

@@ -48,7 +48,9 @@ class Story:
 
     @property
     def script(self) -> str:
-        return "\n".join(f"{hold.start}f-{hold.stop}f: {text}" for hold, text in zip(self.holds, self.prompts, strict=True))
+        return "\n".join(
+            f"{hold.start}f-{hold.stop}f: {text}" for hold, text in zip(self.holds, self.prompts, strict=True)
+        )
 
     def render(self) -> Tensor:
         """Velocity and scenery change evenly through each transition."""

@@ -2,9 +2,14 @@
 
 from comfy_api.latest import ComfyExtension, io
 
-from . import demo, measures, patches, prompts, samplers, video
+from ..tiara.host.report import running_server
+from . import demo, measures, patches, previews, prompts, samplers, video
 
 
 class Extension(ComfyExtension):
+    async def on_load(self) -> None:
+        if server := running_server():
+            previews.register(server.routes)
+
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [node for group in (patches, prompts, samplers, video, measures, demo) for node in group.NODES]

@@ -12,6 +12,7 @@ class DemoModel(io.ComfyNode):
             display_name="Demo Model",
             category=widgets.CATEGORY,
             description="A tiny bundled Wan model that draws one moving shape at 64 x 64. It needs no download and no GPU.",
+            search_aliases=["test model", "tiny wan"],
             inputs=[
                 widgets.choice(
                     "weights",

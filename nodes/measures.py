@@ -86,7 +86,7 @@ class Measure(io.ComfyNode):
             loaded.append(networks.Clip(clip_model, device, _prompt_at(prompt, fps) if prompt.strip() else None))
         clips = [(title, first), *([] if second is None else [(second_title, second)])]
         reports = [(name[:60], measure.measure(pictures(clip), loaded)) for name, clip in clips]
-        summary = reports[0][1].summary() | {"second": report.summary() for _, report in reports[1:]}
+        summary = reports[0][1].summary() | ({"second": reports[1][1].summary()} if reports[1:] else {})
         text, plot = json.dumps(summary, indent=1, ensure_ascii=False), plots.over_time(reports)
         return io.NodeOutput(text, plot, ui=ui.PreviewImage(plot, cls=cls).as_dict() | {"text": (text,)})
 

@@ -90,6 +90,7 @@ class WindowFusion(io.ComfyNode):
             display_name="Window Fusion (FreeNoise)",
             category=widgets.CATEGORY,
             description="Runs the model once on the whole video, with only its attention in overlapping windows.",
+            search_aliases=["freenoise", "sliding window attention"],
             inputs=[
                 io.Model.Input("model", tooltip="A video model."),
                 widgets.window(),
@@ -118,6 +119,7 @@ class RandomizedBlending(io.ComfyNode):
             display_name="Randomized Blending",
             category=widgets.CATEGORY,
             description="Context windows that meet at a new random frame on every step, for refining a long video with a KSampler.",
+            search_aliases=["streamingt2v", "refine long video"],
             inputs=[
                 io.Model.Input("model", tooltip="A video model."),
                 widgets.window(),

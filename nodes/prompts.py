@@ -87,7 +87,8 @@ class PromptSplit(io.ComfyNode):
     @classmethod
     def execute(cls, script: str, fps: float, components: str = STANDARD, **options: Any) -> io.NodeOutput:
         parsed = parse(script, fps, components=component_names(components), **options)
-        return io.NodeOutput(parsed, parsed.normal_form(), parsed.frames, ui=_shown(parsed.notices))
+        shown = _shown(parsed.notices).as_dict() | {"tiara_script": (parsed.normal_form(),)}
+        return io.NodeOutput(parsed, parsed.normal_form(), parsed.frames, ui=shown)
 
 
 class PromptOrganize(io.ComfyNode):
@@ -98,6 +99,7 @@ class PromptOrganize(io.ComfyNode):
             display_name="Prompt Organize",
             category=widgets.CATEGORY,
             description="Has a language model split a script's prompts into components, for Prompt Split.",
+            search_aliases=["llm", "language model", "split prompt"],
             inputs=[
                 _script(),
                 io.String.Input(
@@ -133,6 +135,7 @@ class PromptAlign(io.ComfyNode):
             display_name="Prompt Align",
             category=widgets.CATEGORY,
             description="Pads each component to the same number of tokens in every prompt, and encodes the prompts.",
+            search_aliases=["encode script", "token table", "text encode"],
             inputs=[
                 io.Clip.Input("clip", tooltip="The model's text encoder."),
                 SCRIPT.Input("script", tooltip="From Prompt Split."),
@@ -148,7 +151,9 @@ class PromptAlign(io.ComfyNode):
 
     @classmethod
     def execute(cls, clip: Any, script: Script, padding: str) -> io.NodeOutput:
-        return io.NodeOutput(*tokens.encode_script(clip, script, padding))
+        prompts, tables = tokens.encode_script(clip, script, padding)
+        text = "\n\n".join(f"{name}\n{align.table(rows)}" for name, rows in tables.items())
+        return io.NodeOutput(prompts, text, ui={"tiara_tokens": list(tables.items())})
 
 
 class PromptKeyframe(io.ComfyNode):
@@ -159,6 +164,7 @@ class PromptKeyframe(io.ComfyNode):
             display_name="Prompt Keyframe",
             category=widgets.CATEGORY,
             description="Gives an existing conditioning a time. Chain one for each prompt, and end in Prompt Blend.",
+            search_aliases=["timed conditioning", "prompt at time"],
             inputs=[
                 io.Conditioning.Input("conditioning", tooltip="One encoded prompt."),
                 io.Float.Input(
@@ -188,6 +194,7 @@ class PromptBlend(io.ComfyNode):
             display_name="Prompt Blend",
             category=widgets.CATEGORY,
             description="A conditioning that gives every frame its own prompt. Connect it where a CLIP Text Encode would go.",
+            search_aliases=["prompt transition", "prompt interpolation", "scheduled conditioning"],
             inputs=[
                 PROMPTS.Input("prompts", tooltip="From Prompt Align or Prompt Keyframe."),
                 io.Float.Input(

@@ -11,7 +11,7 @@ from ..tiara.host.fingerprint import fingerprint, source_of
 from ..tiara.host.sampler import Job, Sampling
 from ..tiara.sampling import history, queue
 from ..tiara.sampling.engine import Engine
-from . import widgets
+from . import plans, widgets
 
 QUEUE_ETA = 1.0
 AS_PRESET = " -1 takes the preset's."
@@ -52,13 +52,15 @@ def _shared_options(eta: float) -> list[Any]:
     ]
 
 
-def _schema(node_id: str, name: str, description: str, main: list[Any], eta: float, options: list[Any]) -> io.Schema:
+def _schema(
+    node_id: str, name: str, alias: str, description: str, main: list[Any], eta: float, options: list[Any]
+) -> io.Schema:
     return io.Schema(
         node_id=node_id,
         display_name=name,
         category=widgets.CATEGORY,
         description=description,
-        search_aliases=["long video", "extend video"],
+        search_aliases=["long video", "extend video", alias],
         inputs=[*_main_inputs(), *main, *_shared_options(eta), *options],
         outputs=[io.Latent.Output()],
         hidden=[io.Hidden.dynprompt, io.Hidden.unique_id],
@@ -67,10 +69,11 @@ def _schema(node_id: str, name: str, description: str, main: list[Any], eta: flo
 
 def _job(
     name: str, model: Any, positive: Any, negative: Any, cfg: float, latent_image: Any, steps: int,
-    start_latent: Any = None, scheduler: str = "simple",
-) -> Job:  # fmt: skip
+    start_latent: Any = None, scheduler: str = "simple", **settings: Any,
+) -> tuple[Job, dict[str, Any]]:  # fmt: skip
+    """The job, and the inputs that are left for the plan."""
     guided = Guided(model, family_of(model.model, name), positive, negative, cfg)
-    return Job(guided, latent_image, start_latent, steps, scheduler)
+    return Job(guided, latent_image, start_latent, steps, scheduler), settings
 
 
 def _named(node: Any, sampling: Sampling, resume: bool, *settings: Any) -> Sampling:
@@ -94,13 +97,14 @@ class QueueSampler(io.ComfyNode):
         return _schema(
             "TiARA_QueueSampler",
             "Queue Sampler",
+            "fifo diffusion",
             "Samples a video of any length, one window at a time.",
             [
                 io.Combo.Input(
                     "preset",
                     options=list(queue.PRESETS),
                     default="default",
-                    tooltip="default is the cheapest; fifo is FIFO-Diffusion's diagonal; miga is MIGA's blocks, guides and finish.",
+                    tooltip="default is the cheapest and the steadiest; fifo is FIFO-Diffusion's diagonal; miga is MIGA's blocks, guides and finish.",
                 )
             ],
             QUEUE_ETA,
@@ -171,46 +175,24 @@ class QueueSampler(io.ComfyNode):
     @classmethod
     def execute(
         cls, seed: int, window: int, preset: str, solver: str = "euler", eta: float | None = None, resume: bool = True,
-        low_noise_model: Any = None, low_noise_below: float = 0.875, block: int = -1, lag: int = -1, context: int = -1,
-        context_noise: float = -1.0, guide_frames: int = -1, shift_windows: str = "preset", finish_steps: int = -1,
-        tail_correlation: float = -1.0, history_scale: float = -1.0, **inputs: Any,
+        low_noise_model: Any = None, low_noise_below: float = 0.875, **inputs: Any,
     ) -> io.NodeOutput:  # fmt: skip
-        job = _job("Queue Sampler", **inputs)
-        if 0 <= history_scale < 1 or history_scale > max(1.0, job.guided.cfg):
-            raise ValueError(
-                "history_scale works through the negative pass, so it must lie between 1 and cfg. Change it, or set it to -1."
-            )
-        lengths = {"block": block, "context": context, "guides": guide_frames}
-        others = {
-            "lag": lag,
-            "context_noise": context_noise,
-            "finish": finish_steps,
-            "tail_correlation": tail_correlation,
-            "history_scale": history_scale,
-        }
-        changes: dict[str, Any] = {
-            name: job.guided.family.latents_in(value) for name, value in lengths.items() if value >= 0
-        }
-        changes |= {name: value for name, value in others.items() if value >= 0}
-        if shift_windows != "preset":
-            changes["shifting"] = shift_windows == "on"
-        finisher = None
-        if low_noise_model is not None:
-            finisher = job.guided.with_model(low_noise_model)
-            changes |= {"finish": job.steps_below(low_noise_below), "finish_together": preset == "miga"}
+        job, settings = _job("Queue Sampler", **inputs)
+        finisher = None if low_noise_model is None else job.guided.with_model(low_noise_model)
 
-        def sampling(base: queue.Queue, default_eta: float, unnamed: tuple[str, ...] = ()) -> Sampling:
-            room = base.window - changes.get("context", base.context) - changes.get("guides", 0)
-            filled = {"block": max(1, room)} if preset == "default" else {}  # its blocks fill what the window has left
-            plan = replace(base, clean_given=job.takes_clean_frames, **filled | changes)
-            fresh = default_eta if eta is None else eta
+        def sampling(base: queue.Queue, usual_eta: float, unnamed: tuple[str, ...] = ()) -> Sampling:
+            plan = plans.queue(base, job.guided.family, preset, job.guided.cfg, **settings)
+            plan = replace(plan, clean_given=job.takes_clean_frames)
+            if finisher:
+                plan = replace(plan, finish=job.steps_below(low_noise_below), finish_together=preset == "miga")
+            fresh = usual_eta if eta is None else eta
             engine = Engine(job.levels, job.convention, seed, solver == "dpmpp_2m", fresh, plan.tail_correlation)
             sweeps = partial(plan.sweeps, job.length, job.levels, job.known.keys())
-            settings = {name: value for name, value in asdict(plan).items() if name not in unnamed}
-            return _named(cls, Sampling(job, engine, sweeps, plan.window, finisher), resume, settings)
+            named = {name: value for name, value in asdict(plan).items() if name not in unnamed}
+            return _named(cls, Sampling(job, engine, sweeps, plan.window, finisher), resume, named)
 
         base = queue.Queue.preset(preset, job.window(window), len(job.levels) - 1)
-        if history_scale < 0:  # A run that 0.1.0 saved goes on with the preset that it began with.
+        if settings.get("history_scale", -1) < 0:  # A run that 0.1.0 saved goes on with the preset it began with.
             context = max(1, round(0.28 * base.window)) if preset == "default" else base.context
             began = replace(base, context=context, history_scale=1.0, finish_context=None)
             saved = sampling(began, 0.7, ("history_scale", "finish_context"))
@@ -225,6 +207,7 @@ class HistorySampler(io.ComfyNode):
         return _schema(
             "TiARA_HistorySampler",
             "History Sampler",
+            "diffusion forcing",
             "Rolls a video out window by window with History Guidance. For models trained with a noise level per frame.",
             [
                 io.Combo.Input(
@@ -276,21 +259,14 @@ class HistorySampler(io.ComfyNode):
 
     @classmethod
     def execute(
-        cls, seed: int, window: int, scheme: str, history_scale: float, solver: str = "euler", eta: float = 0.0,
-        resume: bool = True, context: int = -1, fractional_level: float = 0.3, stabilisation: float = 0.02,
+        cls, seed: int, window: int, solver: str = "euler", eta: float = 0.0, resume: bool = True,
         keyframes: Any = None, keyframe_frames: str = "", **inputs: Any,
     ) -> io.NodeOutput:  # fmt: skip
-        job = _job("History Sampler", **inputs)
+        job, settings = _job("History Sampler", **inputs)
         if keyframes is not None:
             job.place(keyframes, keyframe_frames)
         size = job.window(window)
-        guidance = history.Guidance(scheme, history_scale, job.level(fractional_level), job.levels[0])
-        plan = history.Rollout(
-            size,
-            size // 2 if context < 0 else job.guided.family.latents_in(context),
-            guidance,
-            job.level(stabilisation),
-        )
+        plan = plans.rollout(size, job.guided.family, job.level, job.levels[0], **settings)
         engine = Engine(job.levels, job.convention, seed, solver == "dpmpp_2m", eta)
         sweeps = partial(plan.sweeps, job.length, job.levels, job.known.keys())
         return io.NodeOutput(_named(cls, Sampling(job, engine, sweeps, size), resume, plan).run())

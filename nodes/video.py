@@ -17,6 +17,7 @@ class DecodeLong(io.ComfyNode):
             display_name="Decode Long",
             category=widgets.CATEGORY,
             description="Decodes a video of any length in flat memory, for Save Video.",
+            search_aliases=["vae decode video", "low memory decode"],
             inputs=[
                 io.Latent.Input("samples", tooltip="A video latent."),
                 io.Vae.Input("vae", tooltip="The model's VAE."),

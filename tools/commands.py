@@ -5,13 +5,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import sandbox
+from . import comparison, sandbox
+from .client import Client
 from .sandbox import PACKAGE, PYTHON, ROOT, SANDBOX
 from .server import ON_CPU, Server
 
 
 def _python(*arguments: str | Path, **environment: str) -> int:
     return subprocess.call([PYTHON, *arguments], cwd=SANDBOX, env=sandbox.environment() | environment)
+
+
+def _device_options() -> tuple[str, ...]:
+    return ON_CPU if _python("-c", "import torch; exit(not torch.accelerator.is_available())") else ()
 
 
 def demo(arguments: list[str]) -> int:
@@ -24,12 +29,13 @@ def demo(arguments: list[str]) -> int:
 
 def serve(arguments: list[str]) -> int:
     """Opens the sandbox for the browser. Further arguments go to ComfyUI."""
-    has_gpu = _python("-c", "import torch; exit(not torch.accelerator.is_available())") == 0
-    return subprocess.call(Server(SANDBOX / "data", *([] if has_gpu else ON_CPU), *arguments, port=8188).command)
+    return subprocess.call(Server(SANDBOX / "data", *_device_options(), *arguments, port=8188).command)
 
 
 def test(arguments: list[str]) -> int:
     """Runs ruff, mypy, the import check and the tests. With arguments, only pytest, which gets them."""
+    if not arguments or any("browser" in argument for argument in arguments):
+        sandbox.install_browser()
     settings = ROOT / "pyproject.toml"
     lint = "from importlinter.cli import lint_imports_command as main; main()"
     checks: list[list[str | Path]] = [
@@ -66,6 +72,18 @@ def bench(arguments: list[str]) -> int:
     return _python("-m", f"{PACKAGE}.benchmarks.{arguments[0]}", *arguments[1:])
 
 
+def compare(arguments: list[str]) -> int:
+    """Writes the paper's Table 1 for a workflow and a list of prompts, with and without our nodes."""
+    chosen = comparison.options().parse_args(arguments)
+    if chosen.server:
+        print(comparison.table(Client(chosen.server if "://" in chosen.server else f"http://{chosen.server}"), chosen))
+        return 0
+    sandbox.prepare()
+    with Server(SANDBOX / "data", *_device_options()) as server:
+        print(comparison.table(server, chosen))
+    return 0
+
+
 def kernels(arguments: list[str]) -> int:
     """Tests and times the attention kernels with this Python's torch and pytest, and no sandbox."""
     sandbox.link()
@@ -79,17 +97,17 @@ def train(arguments: list[str]) -> int:
 
 
 def main() -> int:
-    commands = {command.__name__: command for command in (demo, test, serve, bench, kernels, train)}
+    commands = {command.__name__: command for command in (demo, test, serve, bench, compare, kernels, train)}
     summary = "\n".join(f"{name:8} {command.__doc__}" for name, command in commands.items())
     parser = argparse.ArgumentParser(epilog=summary, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("command", choices=commands)
     parser.add_argument("arguments", nargs=argparse.REMAINDER)
     chosen = parser.parse_args()
     try:
-        if chosen.command != "kernels":
+        if chosen.command not in ("compare", "kernels"):
             sandbox.prepare()
         return commands[chosen.command](chosen.arguments)
-    except (RuntimeError, subprocess.CalledProcessError) as error:
+    except (RuntimeError, OSError, ValueError, subprocess.CalledProcessError) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
         return 130

@@ -30,6 +30,7 @@ PINS = [
     "ruff==0.17.8",
     "mypy==2.5.0",
     "import-linter==2.18",
+    "playwright==1.66.1",
 ]
 
 
@@ -87,6 +88,23 @@ def _install() -> None:
     INSTALLING.write_text(wanted, "utf-8")
     _pip("install", "-r", INSTALLING)
     INSTALLING.replace(installed)
+
+
+def browser() -> str | None:
+    """An installed Chromium. None leaves the choice to Playwright."""
+    names = filter(None, [os.environ.get("CHROMIUM_PATH"), "chromium", "chromium-browser", "google-chrome"])
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+def install_browser() -> None:
+    if browser():
+        return
+    if shutil.which("apt-get") and os.geteuid() == 0:  # a container, which also lacks a browser's libraries
+        subprocess.call(["apt-get", "update", "-qq"], stdout=sys.stderr)
+        quiet = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+        subprocess.call(["apt-get", "install", "-qqy", "chromium"], stdout=sys.stderr, env=quiet)
+    if not browser():
+        subprocess.run([PYTHON, "-m", "playwright", "install", "chromium"], check=True, stdout=sys.stderr)
 
 
 def link() -> None:

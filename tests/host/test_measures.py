@@ -95,7 +95,9 @@ def test_clip_measures_against_the_librarys_own_forward(tiny_clip):
         "clip_score": 100 * cosine_similarity(each, squashed.text_embeds[[0] * 5 + [1] * 6]).mean(),
         "imaging_quality": 100 * (100 * cropped.image_embeds @ cropped.text_embeds.T).softmax(1)[:, 0].mean(),
     }
-    assert {name: found[name] for name in expected} == pytest.approx({name: float(x) for name, x in expected.items()}, abs=0.01)
+    assert {name: found[name] for name in expected} == pytest.approx(
+        {name: float(x) for name, x in expected.items()}, abs=0.01
+    )
     assert expected.keys() < found["stand_ins"].keys()
 
 
@@ -123,7 +125,9 @@ def test_the_survey_is_the_literal_map():
     after = torch.stack([literal.temporal(a[None], b[None], torch.eye(8).expand(1, 3, 8, 8))[0] for a, b in spots])
     for found, maps in ((plain, before), (reweighted, after)):
         assert torch.allclose(found.maps[0], maps.mean((0, 1)).float(), atol=1e-5)
-        assert torch.allclose(found.intensities[0][::2, ::2].flatten(), literal.intensity(maps).mean((1, 2)).float(), atol=1e-4)
+        assert torch.allclose(
+            found.intensities[0][::2, ::2].flatten(), literal.intensity(maps).mean((1, 2)).float(), atol=1e-4
+        )
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -3,7 +3,7 @@ import comfy.model_management
 import comfy.utils
 import pytest
 import torch
-from comfyui_tiara.nodes import samplers
+from comfyui_tiara.nodes import previews, samplers
 from comfyui_tiara.tiara.sampling import engine
 from drive import gap, ksample, sample, windowed
 from tiny import CASES, randomise
@@ -231,3 +231,15 @@ def test_the_negative_pass_sees_a_fainter_past(name, cfg, scale, fade):
 def test_a_history_scale_that_cannot_act_is_refused(cfg, scale):
     with pytest.raises(ValueError, match="between 1 and cfg"):
         sample(CASE.model, CASE.latent(12), PROMPT, cfg=cfg, history_scale=scale)
+
+
+@pytest.mark.parametrize("cfg", [1.0, 3.0])
+@pytest.mark.parametrize(
+    "settings",
+    [{"preset": "default"}, {"preset": "fifo", "context": 4}, {"scheme": "combined", "history_scale": 2.0}],
+    ids=str,
+)
+def test_the_cost_shown_is_the_cost_of_the_run(cfg, settings):
+    model, calls = watched(CASE.model)
+    sample(model, CASE.latent(20), PROMPT, NEGATIVE, cfg=cfg, **settings, **HISTORY if "scheme" in settings else {})
+    assert previews.cost(77, 4, 21, 4, cfg, **settings)["passes"] == sum(len(call["input"]) for call in calls)

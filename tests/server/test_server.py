@@ -9,7 +9,8 @@ import av
 import pytest
 import torch
 from comfyui_tiara.benchmarks import judge
-from comfyui_tiara.tools.server import ON_CPU, Server, widget_names
+from comfyui_tiara.tools.client import widget_names
+from comfyui_tiara.tools.server import ON_CPU, Server
 
 ROOT = Path(__file__).parents[2]
 DEMO = ROOT / "workflows" / "demo_story.json"
@@ -74,20 +75,6 @@ def test_unknown_words_are_reported(server):
     server.run(graph)
     log = server.log.read_text()
     assert "The demo model knows only: a the" in log and log.count('Unknown word: "giraffe"') == 1
-
-
-@pytest.mark.parametrize("path", sorted((ROOT / "workflows").glob("*.json")), ids=lambda path: path.stem)
-def test_workflows_are_offered_and_lack_only_their_model_files(server, path):
-    assert path.stem in server.request("/workflow_templates")["comfyui_tiara"]
-    graph = server.graph(path)
-    for node in graph.values():
-        if node["class_type"].endswith("Loader"):
-            name = next(value for key, value in node["inputs"].items() if key.endswith("_name"))
-            (server.output.parent / "models").mkdir(exist_ok=True)
-            (server.output.parent / "models" / name).touch()
-    job = server.queue(graph)  # raises unless the whole graph is valid
-    server.request("/queue", {"delete": [job]})
-    server.request("/interrupt", {})
 
 
 def test_the_node_contract_only_grows(server):

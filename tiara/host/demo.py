@@ -91,7 +91,7 @@ class _Autoencoder(codec.Codec):
 def _vae() -> Any:
     # The host has no way to register an architecture, so an empty VAE is filled in; it logs that it is empty.
     vae = comfy.sd.VAE(sd={})
-    vae.first_stage_model = _Autoencoder().eval().requires_grad_(False)
+    vae.first_stage_model = _Autoencoder().requires_grad_(False)
     vae.first_stage_model.load_state_dict(load_file(WEIGHTS / "codec.safetensors"))
     vae.latent_dim, vae.latent_channels = 3, codec.CHANNELS
     vae.upscale_ratio = (lambda latents: max(0, 4 * latents - 3), codec.SPACE, codec.SPACE)

@@ -5,9 +5,15 @@ import logging
 import sys
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 from comfy_execution.utils import get_executing_context
 from comfyui_version import __version__
+
+
+def running_server() -> Any:
+    """None if a script uses the nodes with no server."""
+    return getattr(getattr(sys.modules.get("server"), "PromptServer", None), "instance", None)
 
 
 @lru_cache(1)
@@ -24,8 +30,7 @@ def notify(notices: Sequence[str]) -> None:
         return
     shown += fresh
     logging.warning("[TiARA] %s", "\n".join(fresh))
-    server = getattr(getattr(sys.modules.get("server"), "PromptServer", None), "instance", None)
-    if context and server:
+    if context and (server := running_server()):
         # The front end reads this text as HTML, and notices quote the user's.
         server.send_progress_text(html.escape("\n".join(shown), quote=False), context.node_id, server.client_id)
 

@@ -33,7 +33,9 @@ def with_and_without(
     level = min(float(sampling.percent_to_sigma(percent)), float(sampling.sigma_max))
     everywhere = attention.AttentionPatch(Reweighting(), StepRange(0, 1), range(10**6))
     patches = model.model_options["transformer_options"].get(attention.PATCHES, (everywhere,))
-    acting = [each for each in patches if each.steps.holds(sampling, [level])[0] and (layer < 0 or layer in each.layers)]
+    acting = [
+        each for each in patches if each.steps.holds(sampling, [level])[0] and (layer < 0 or layer in each.layers)
+    ]
     if not acting:
         raise ValueError("TiARA Attention is off at this percent or layer. Choose one inside its ranges.")
     layers = acting[-1].layers if layer < 0 else range(layer, layer + 1)

@@ -83,20 +83,20 @@ class _Stream:
         return chunks
 
 
-def encode_script(clip: Any, script: Script, padding: str) -> tuple[Prompts, str]:
-    """The encoded prompts, and the token table."""
+def encode_script(clip: Any, script: Script, padding: str) -> tuple[Prompts, dict[str, list[align.Row]]]:
+    """The encoded prompts, and a token table for each of the encoders."""
     if clip is None:
         raise ValueError("There is no text encoder on the clip input. Load one with Load CLIP.")
     whole: list[Tokens] = [clip.tokenize(" ".join(filter(None, parts))) for parts in script.prompts]
     aligned = [dict(tokens) for tokens in whole]  # streams that only some prompts have stay as they are
-    tables = []
+    tables = {}
     for name in clip.tokenize("a"):
         stream = _Stream(clip, name)
         parts = [stream.components(prompt) for prompt in script.prompts]
         padded = align.align(parts, padding, stream.neutral)
         for tokens, components in zip(aligned, padded, strict=True):
             tokens[name] = stream.wrap(list(chain(*components)))
-        tables.append(f"{name}\n{align.table(script.components, script.prompts, parts, padded)}")
+        tables[name] = align.table_rows(script.components, script.prompts, parts, padded)
 
     conditionings = []
     for tokens, unpadded in zip(aligned, whole, strict=True):
@@ -107,7 +107,7 @@ def encode_script(clip: Any, script: Script, padding: str) -> tuple[Prompts, str
             conditioning[0][1]["pooled_output"] = clip.encode_from_tokens(unpadded, return_pooled=True)[1]
         conditionings.append(conditioning)
     encode_mix = None if padding == "none" else partial(_encode_mix, clip, aligned)
-    return Prompts(script.holds, conditionings, encode_mix), "\n\n".join(tables)
+    return Prompts(script.holds, conditionings, encode_mix), tables
 
 
 def _encode_mix(clip: Any, aligned: Sequence[Tokens], mix: Mix) -> Conditioning:

@@ -27,7 +27,7 @@ def _load(name: str, role: str, device: torch.device, with_text: bool = False) -
         raise ValueError(
             f"{name} could not be loaded ({str(error).splitlines()[0]}). Give the folder or Hugging Face name of {role}."
         ) from error
-    return model.to(device, torch.float32).eval(), tokenizer
+    return model.to(device, torch.float32), tokenizer
 
 
 def _normalised(images: Tensor, statistics: Sequence[Sequence[float]]) -> Tensor:

@@ -7,6 +7,8 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
+Row = tuple[str, ...]
+
 PADDINGS = ("repeat", "blank", "none")
 
 
@@ -27,18 +29,22 @@ def align(prompts: Sequence[Sequence[Component[T]]], padding: str, neutral: T) -
     return [[pad(part, width) for part, width in zip(prompt, widths, strict=True)] for prompt in prompts]
 
 
-def table(
+def table_rows(
     names: Sequence[str],
     texts: Sequence[Sequence[str]],
     prompts: Sequence[Sequence[Component[T]]],
     padded: Sequence[Sequence[Sequence[T]]],
-) -> str:
+) -> list[Row]:
     """One row for each component of each prompt: its span among the prompt's tokens, and how much is padding."""
-    rows = [("prompt", "component", "span", "tokens", "padding", "text")]
+    rows: list[Row] = [("prompt", "component", "span", "tokens", "padding", "text")]
     for number, (words, parts, results) in enumerate(zip(texts, prompts, padded, strict=True), 1):
         ends = accumulate(map(len, results))
         for name, text, part, result, end in zip(names, words, parts, results, ends, strict=True):
             span = f"{end - len(result)}-{end - 1}" if result else "-"
             rows.append((str(number), name, span, str(len(part.tokens)), str(len(result) - len(part.tokens)), text))
+    return rows
+
+
+def table(rows: Sequence[Row]) -> str:
     widths = [max(len(row[column]) for row in rows) for column in range(5)] + [0]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

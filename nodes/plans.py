@@ -1,0 +1,46 @@
+"""From a sampler's widgets to its plan, for the run and for the cost shown before it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from ..tiara.host.families import Family
+from ..tiara.sampling.history import Guidance, Rollout
+from ..tiara.sampling.queue import Queue
+
+
+def queue(
+    base: Queue, family: type[Family], preset: str, cfg: float, block: int = -1, lag: int = -1, context: int = -1,
+    context_noise: float = -1.0, guide_frames: int = -1, shift_windows: str = "preset", finish_steps: int = -1,
+    tail_correlation: float = -1.0, history_scale: float = -1.0,
+) -> Queue:  # fmt: skip
+    """A value below 0 leaves the preset's."""
+    if 0 <= history_scale < 1 or history_scale > max(1.0, cfg):
+        raise ValueError(
+            "history_scale works through the negative pass, so it must lie between 1 and cfg. Change it, or set it to -1."
+        )
+    lengths = {"block": block, "context": context, "guides": guide_frames}
+    others = {
+        "lag": lag,
+        "context_noise": context_noise,
+        "finish": finish_steps,
+        "tail_correlation": tail_correlation,
+        "history_scale": history_scale,
+    }
+    changes: dict[str, Any] = {name: family.latents_in(value) for name, value in lengths.items() if value >= 0}
+    changes |= {name: value for name, value in others.items() if value >= 0}
+    if shift_windows != "preset":
+        changes["shifting"] = shift_windows == "on"
+    if preset == "default":  # its blocks fill what the window has left
+        room = base.window - changes.get("context", base.context) - changes.get("guides", 0)
+        changes.setdefault("block", max(1, room))
+    return replace(base, **changes)
+
+
+def rollout(
+    window: int, family: type[Family], level: Callable[[float], float], top: float, scheme: str, history_scale: float,
+    context: int = -1, fractional_level: float = 0.3, stabilisation: float = 0.02,
+) -> Rollout:  # fmt: skip
+    """`level` turns a share of the training range into a noise level."""
+    guidance = Guidance(scheme, history_scale, level(fractional_level), top)
+    return Rollout(window, window // 2 if context < 0 else family.latents_in(context), guidance, level(stabilisation))

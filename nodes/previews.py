@@ -1,0 +1,85 @@
+"""What the panels in `js/` ask the server, so that no rule is written twice. Nothing here reads a file or a model."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from aiohttp import web
+
+from ..tiara.host.families import Family
+from ..tiara.prompts import timeline
+from ..tiara.prompts.reader import Line, ScriptError
+from ..tiara.prompts.schedule import Schedule
+from ..tiara.prompts.script import Hold, component_names, parse
+from ..tiara.sampling.history import Rollout
+from ..tiara.sampling.queue import Queue
+from . import plans, widgets
+from .prompts import STANDARD
+
+COUNTED_WINDOWS = 12  # the cost of a longer video is scaled up from this many
+MAX_COUNTED = 2_000_000  # latent frames in all passes
+
+
+def script(script: str, fps: float, components: str = STANDARD, move: Any = None, **options: Any) -> dict[str, Any]:
+    """`move` is (prompt, "start" or "end", frame)."""
+    if not 1 <= fps <= 240:
+        raise ValueError("fps must lie between 1 and 240.")
+    read = partial(parse, fps=fps, components=component_names(components), **options)
+    text = timeline.retime(script, fps, read, *move) if move else script
+    parsed = read(text)
+    prompts = [
+        {"start": hold.start, "end": hold.end, "line": hold.line.number, "parts": parts}
+        for hold, parts in zip(parsed.holds, parsed.prompts, strict=True)
+    ]
+    return {"script": text, "prompts": prompts, "components": parsed.components, "notices": parsed.notices}
+
+
+def blend(method: str) -> dict[str, Any]:
+    """What a frame in a transition reads, by [inside the layer range][inside the step range]."""
+    schedule = Schedule([Hold(frame, frame, Line(1, "")) for frame in (0, 2, 4)], method)
+    mixes = [[schedule.mix(3, steps, layers) for steps in (False, True)] for layers in (False, True)]
+    return {"reads": [["blend" if mix.weight else "earlier" if mix.first else "first" for mix in row] for row in mixes]}
+
+
+def cost(frames: int | None, stride: int, window: int, steps: int, cfg: float, **settings: Any) -> dict[str, Any]:
+    """Passes of one window through the model. Without `frames`, only the ratio to ordinary sampling holds."""
+    if not (1 <= steps <= 1000 and 1 <= stride < window <= widgets.MAX_FRAMES):
+        raise ValueError("window must hold at least two latent frames, and steps must lie between 1 and 1000.")
+    family: type[Family] = type("Strided", (Family,), {"frames_per_latent": stride})
+    size, length = family.latents_for(window), family.latents_for(max(1, frames or COUNTED_WINDOWS * window))
+    counted = min(length, COUNTED_WINDOWS * size)
+    if counted * steps > MAX_COUNTED:
+        raise ValueError("This run is too large to count.")
+    plan: Queue | Rollout
+    if "preset" in settings:
+        plan = plans.queue(Queue.preset(settings["preset"], size, steps), family, cfg=cfg, **settings)
+    else:
+        plan = plans.rollout(size, family, float, 1.0, **settings)
+    passes = 0
+    for sweep in plan.sweeps(counted, [1 - step / steps for step in range(steps + 1)]):
+        passes += sum(1 + bool(view.text and cfg != 1) for each in sweep.windows for view in each.views)
+        if passes * min(size, counted) > MAX_COUNTED:
+            raise ValueError("This run is too large to count.")
+    ordinary = steps * (1 + (cfg != 1))
+    return {
+        "passes": round(passes * length / counted),
+        "clips": passes * length / counted / ordinary,
+        "ratio": passes * min(size, counted) / counted / ordinary,
+    }
+
+
+async def _answer(function: Callable[..., dict[str, Any]], request: web.Request) -> web.Response:
+    """A user's mistake is an ordinary answer, to be shown in the panel."""
+    try:
+        return web.json_response(await asyncio.to_thread(function, **await request.json()))
+    except ValueError as error:
+        line = error.line.number if isinstance(error, ScriptError) else None
+        return web.json_response({"error": str(error), "line": line})
+    except (TypeError, LookupError, AttributeError, ArithmeticError) as error:
+        return web.json_response({"error": f"The request is malformed: {error}"}, status=400)
+
+
+def register(routes: web.RouteTableDef) -> None:
+    for function in (script, blend, cost):
+        routes.post(f"/tiara/{function.__name__}")(partial(_answer, function))
