@@ -42,27 +42,29 @@ def tuning(weights: str, peer: str) -> list[Trial]:
     return [Trial(method, weights, TEN, TUNING, seeds=4) for method in CANDIDATES[peer]]
 
 
+def _trials(methods: dict[str, Method], weights: str, frames: int, stories: int) -> dict[str, Trial]:
+    named = {"ground truth": TRUTH} | methods
+    return {name: Trial(method, weights, frames, range(stories), seeds=8) for name, method in named.items()}
+
+
+def headline(peers: dict[str, Method]) -> dict[str, Trial]:
+    singly = {"Queue + TiARA": QUEUE.with_tiara(), "Queue + PromptBlend": QUEUE.with_blend()}
+    return _trials(peers | {"Queue": QUEUE} | singly | {"Queue + both": DEFAULT_GRAPH}, "shared", TEN, 24)
+
+
 def table(peers: dict[str, Method], weights: str, frames: int) -> dict[str, Trial]:
-    """Eight videos of each story. The default weights, and the shorter videos, get more stories."""
-    stories = {("shared", TEN): 24, ("per_frame", FORTY): 3}.get((weights, frames), 6)
-    singly = {"Queue + TiARA": QUEUE.with_tiara(), "Queue + PromptBlend": QUEUE.with_blend()} if frames == TEN else {}
-    ours = {
-        "Queue": QUEUE,
-        **singly,
-        "Queue + both": DEFAULT_GRAPH,
-        "History": HISTORY,
-        "History + both": HISTORY.with_tiara().with_blend(),
-    }
-    methods = {"ground truth": TRUTH} | peers | ours
-    return {name: Trial(method, weights, frames, range(stories), seeds=8) for name, method in methods.items()}
+    history = {"History": HISTORY, "History + both": HISTORY.with_tiara().with_blend()}
+    stories = 3 if (weights, frames) == ("per_frame", FORTY) else 6
+    return _trials(peers | {"Queue": QUEUE, "Queue + both": DEFAULT_GRAPH} | history, weights, frames, stories)
 
 
 IDEAS = {
-    name: Trial(method)
+    name: Trial(method, stories=range(1001, 1025, 2))  # tuning stories that name no colour
     for name, method in {
         "the default graph": DEFAULT_GRAPH,
         "no guided history": DEFAULT_GRAPH.but(history_scale=1.0),
         "two latent frames of context, not three": DEFAULT_GRAPH.but(context=8),
+        "five latent frames of context, 12 steps": DEFAULT_GRAPH.but(context=20, steps=12),
         "an anchor frame from further back": DEFAULT_GRAPH.but(guide_frames=4),
         "TiARA in the first half of sampling only": DEFAULT_GRAPH.with_tiara(end_percent=0.5),
         "TiARA in the first half of the layers only": DEFAULT_GRAPH.with_tiara(last_layer=2),

@@ -41,8 +41,9 @@ def random_wan(**config: int) -> Any:
 
     kind = comfy.supported_models.WAN21_T2V
     settings = kind(kind.unet_config | config)
-    settings.set_inference_dtype(torch.float32, None)
-    model = settings.get_model({})
+    device = comfy.model_management.get_torch_device()
+    settings.set_inference_dtype(torch.float32 if args.cpu else torch.float16, None)
+    model = settings.get_model({}, device=device)
     for weight in model.parameters():
         torch.nn.init.normal_(weight, std=0.02)
-    return comfy.model_patcher.ModelPatcher(model, comfy.model_management.get_torch_device(), torch.device("cpu"))
+    return comfy.model_patcher.ModelPatcher(model, device, torch.device("cpu"))

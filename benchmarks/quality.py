@@ -16,7 +16,7 @@ from .stories import MEASURES
 from .timing import heading, mean_and_error, row
 from .trials import PAPERS, Results, Trial
 
-PARTS = ("peers", "ten", "forty", "ideas", "ablations")
+PARTS = ("headline", "ten", "forty", "ideas", "ablations")
 
 
 def show(results: Results, title: str, trials: dict[str, Trial], columns: Sequence[str] = MEASURES) -> None:
@@ -92,19 +92,25 @@ def main() -> None:
         (chosen.folder / "results.jsonl").unlink(missing_ok=True)
     results = Results(chosen.folder / "results.jsonl")
 
-    tuned = WEIGHTS if {"peers", "ten", "forty"} & set(parts) else ()
+    tuned = WEIGHTS if {"ten", "forty"} & set(parts) else WEIGHTS[: "headline" in parts]
     peers = {weights: best_peers(results, weights, chosen.workers) for weights in tuned}
     lengths = [frames for part, frames in (("ten", TEN), ("forty", FORTY)) if part in parts]
     tables = {
         (weights, frames): contest.table(peers[weights], weights, frames) for frames in lengths for weights in tuned
     }
     others = [contest.IDEAS, contest.GUIDANCE] * ("ideas" in parts) + [contest.ABLATIONS] * ("ablations" in parts)
-    results.complete((trial for table in [*tables.values(), *others] for trial in table.values()), chosen.workers)
+    headline = contest.headline(peers["shared"]) if "headline" in parts else {}
+    results.complete(
+        (trial for table in [headline, *tables.values(), *others] for trial in table.values()), chosen.workers
+    )
 
     for weights, methods in peers.items():
         heading(f"Peers on the {weights} weights", "best settings")
         for name, method in methods.items():
             row(name, ", ".join(f"{key} {value}" for key, value in method.settings.items()))
+    if headline:
+        show(results, f"shared weights, {TEN} frames", headline)
+        against_peers(results, "Excess over ground truth", headline)
     for (weights, frames), table in tables.items():
         show(results, f"{weights} weights, {frames} frames", table)
         against_peers(results, "Excess over ground truth", table)
@@ -114,7 +120,9 @@ def main() -> None:
         short = replace(long, frames=TEN)
         for name in MEASURES:
             row(name, "{:+.3f} ± {:.3f}".format(*difference(results, long, short, name)))
-        charts.contest(results, [tables["shared", frames] for frames in lengths], chosen.folder / "contest.png")
+        charts.contest(
+            results, [headline or tables["shared", TEN], tables["shared", FORTY]], chosen.folder / "contest.png"
+        )
     if "ideas" in parts:
         show(results, "Changed from the default graph", contest.IDEAS)
         show(results, "History Guidance, per_frame weights", contest.GUIDANCE)

@@ -1,10 +1,11 @@
-"""What the patches add to a KSampler step: one block of Wan 1.3B's width at 480p, and the whole demo model."""
+"""What the patches add to a KSampler step: Wan 1.3B at 480p (on a CPU, one block of it), and the demo model."""
 
 from functools import partial
 from typing import Any
 
 import torch
 
+from .attention import DEVICE, peak
 from .host import ksampler, node, random_wan
 from .timing import best_of, heading, row
 
@@ -49,6 +50,8 @@ def compare(name: str, model: Any, shape: tuple[int, ...], tokens: int, width: i
         heading(title, "Step, ms", "Ratio")
         for label, seconds in zip(group, times, strict=True):
             row(label, f"{1000 * seconds / steps:,.1f}", seconds / times[0])
+    if DEVICE.type == "cuda":
+        print(f"\nTiARA's peak memory above the weights: {peak(runs[1], []) / peak(runs[0], []):.2f} of stock's")
 
 
 @torch.inference_mode()
@@ -57,8 +60,9 @@ def main() -> None:
 
     torch.manual_seed(0)
     compare("Demo model, 29 frames", demo.load()[0], (1, 16, 8, 8, 8), 16, 64, rounds=7, steps=50)
-    wide = random_wan(dim=1536, ffn_dim=8960, num_heads=12, num_layers=1)
-    compare("One block of Wan 1.3B, 832 x 480, 81 frames", wide, (1, 16, 21, 60, 104), 512, 4096, rounds=2, steps=1)
+    blocks, rounds = (1, 2) if DEVICE.type == "cpu" else (30, 4)
+    wide = random_wan(dim=1536, ffn_dim=8960, num_heads=12, num_layers=blocks)
+    compare(f"{blocks} of Wan 1.3B's blocks, 832 x 480, 81 frames", wide, (1, 16, 21, 60, 104), 512, 4096, rounds, 1)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,8 @@ export const blend = {
     if (start > end) return [failure({ error: "start_percent is after end_percent. Swap them." })];
     const reply = await ask("blend", { method });
     if (reply.error) return [failure(reply)];
-    const names = layer < 0 ? ["early layers", "late layers"] : [`layers < ${layer}`, layer ? `layers ≥ ${layer}` : "all layers"];
+    const names =
+      layer < 0 ? ["early layers", "late layers"] : [`layers < ${layer}`, layer ? `layers ≥ ${layer}` : "all layers"];
     const rows = (layer ? [0, 1] : [1]).map((late) => {
       const cells = [start, end - start, 1 - end].map((share, part) => {
         const reads = reply.reads[late][part % 2];
@@ -28,6 +29,10 @@ export const blend = {
       });
       return el("div", "tiara-layers", hint(names[late]), el("div", "tiara-cells", ...cells));
     });
-    return [hint("In a transition, a frame reads:"), ...rows, el("div", "tiara-scale", el("span", "", "first step"), el("span", "", "last step"))];
+    return [
+      hint("In a transition, a frame reads:"),
+      ...rows,
+      el("div", "tiara-scale", el("span", "", "first step"), el("span", "", "last step")),
+    ];
   },
 };

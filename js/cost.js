@@ -12,7 +12,14 @@ const QUEUE = ["preset", "block", "lag", "guide_frames", "shift_windows", "finis
 const HISTORY = ["scheme", "fractional_level"];
 
 /** Video frames in a latent frame. No model is loaded yet, so the latent's node has to tell. @param {string} type */
-const strideOf = (type) => (type === "EmptyLatentImage" || type.startsWith("SVD") ? 1 : /LTXV|Cosmos(?!Predict)/.test(type) ? 8 : /Mochi/.test(type) ? 6 : 4);
+const strideOf = (type) =>
+  type === "EmptyLatentImage" || type.startsWith("SVD")
+    ? 1
+    : /LTXV|Cosmos(?!Predict)/.test(type)
+      ? 8
+      : /Mochi/.test(type)
+        ? 6
+        : 4;
 
 /** The video's length, or the settings of the Prompt Split that gives it. @param {GraphNode} sampler */
 function lengthOf(sampler) {
@@ -27,9 +34,14 @@ function lengthOf(sampler) {
 /** @type {import("./panel.js").View} */
 export const cost = {
   height: 72,
-  read: (node) => ({ ...valuesOf(node, node.type === "TiARA_QueueSampler" ? QUEUE : HISTORY), ...valuesOf(node, SHARED), ...lengthOf(node) }),
+  read: (node) => ({
+    ...valuesOf(node, node.type === "TiARA_QueueSampler" ? QUEUE : HISTORY),
+    ...valuesOf(node, SHARED),
+    ...lengthOf(node),
+  }),
   async draw({ frames, script, fps, transition, seconds_per_prompt, style, components, ...settings }) {
-    if (Object.values(settings).includes(undefined)) return [hint("A setting comes by wire, so the cost is not known.")];
+    if (Object.values(settings).includes(undefined))
+      return [hint("A setting comes by wire, so the cost is not known.")];
     if (script && fps) {
       const last = (await ask("script", { script, fps, transition, seconds_per_prompt, components })).prompts?.at(-1);
       frames = last && last.end + 1;
@@ -39,6 +51,10 @@ export const cost = {
     const ratio = `${reply.ratio.toFixed(1)}× ordinary sampling for each frame`;
     if (!frames) return [el("b", "", ratio), hint("on a long video; the length is not known yet")];
     const clips = `About ${+reply.clips.toFixed(1)}× the time of one clip`;
-    return [el("b", "", clips), hint(`${frames} frames in ${reply.passes.toLocaleString("en")} model passes`), hint(ratio)];
+    return [
+      el("b", "", clips),
+      hint(`${frames} frames in ${reply.passes.toLocaleString("en")} model passes`),
+      hint(ratio),
+    ];
   },
 };

@@ -35,7 +35,12 @@ function track(prompts, fps, move) {
   function handle(index, edge, move) {
     const origin = prompts[index][edge];
     const grip = place(el("div", `tiara-edge tiara-${edge}`), origin);
-    Object.assign(grip, { tabIndex: 0, role: "slider", ariaLabel: `${edge} of prompt ${index + 1}`, ariaValueNow: origin });
+    Object.assign(grip, {
+      tabIndex: 0,
+      role: "slider",
+      ariaLabel: `${edge} of prompt ${index + 1}`,
+      ariaValueNow: origin,
+    });
     grip.title = `${seconds(origin, fps)}, frame ${origin}. Drag, or use the arrow keys.`;
     grip.onpointerdown = (down) => {
       if (down.button) return;
@@ -43,7 +48,10 @@ function track(prompts, fps, move) {
       grip.setPointerCapture(down.pointerId);
       let frame = origin;
       grip.onpointermove = (event) => {
-        frame = Math.max(0, origin + Math.round(((event.clientX - down.clientX) / bar.getBoundingClientRect().width) * span));
+        frame = Math.max(
+          0,
+          origin + Math.round(((event.clientX - down.clientX) / bar.getBoundingClientRect().width) * span),
+        );
         place(grip, Math.min(frame, span));
         readout.textContent = `${seconds(frame, fps)}, frame ${frame}`;
       };
@@ -82,7 +90,12 @@ function marked(script, reply) {
   const lines = script.split(/\r\n?|[\n\u2028\u2029]/).slice(first - 1, reply.line + 1);
   return lines.flatMap((text, index) => {
     const faulty = first + index === reply.line;
-    const row = el("div", faulty ? "tiara-row tiara-faulty" : "tiara-row", hint(`${first + index}`), text.slice(0, 300));
+    const row = el(
+      "div",
+      faulty ? "tiara-row tiara-faulty" : "tiara-row",
+      hint(`${first + index}`),
+      text.slice(0, 300),
+    );
     return faulty ? [row, failure(reply)] : [row];
   });
 }
@@ -102,7 +115,13 @@ export const timeline = {
   },
   async draw({ fixed, ...settings }, node) {
     if (settings.script === undefined || settings.fps === undefined) {
-      return [hint(settings.fps ? "The script comes by wire. Its timeline appears after a run." : "fps comes by wire, so times are not known yet.")];
+      return [
+        hint(
+          settings.fps
+            ? "The script comes by wire. Its timeline appears after a run."
+            : "fps comes by wire, so times are not known yet.",
+        ),
+      ];
     }
     if (!settings.script.trim()) return [hint("Type a script, and its timeline appears here.")];
     const reply = await ask("script", settings);

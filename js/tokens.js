@@ -9,7 +9,13 @@ function tableOf([encoder, [heading, ...rows]]) {
   const names = [...new Set(rows.map((row) => row[1]))];
   const body = rows
     .filter((row) => row[2] !== "-")
-    .map((row) => el("tr", "", ...row.map((cell, column) => el("td", "", column === 1 ? component(names.indexOf(cell), cell) : cell))));
+    .map((row) =>
+      el(
+        "tr",
+        "",
+        ...row.map((cell, column) => el("td", "", column === 1 ? component(names.indexOf(cell), cell) : cell)),
+      ),
+    );
   const head = el("tr", "", ...heading.map((cell) => el("th", "", cell)));
   return el("table", "", el("caption", "tiara-hint", `${encoder} tokens, from the last run`), head, ...body);
 }

@@ -55,7 +55,7 @@ class Measure(io.ComfyNode):
                     "",
                     "For background consistency, CLIP-temp, CLIP score and imaging quality: a folder, or a Hugging Face name to download. The paper's is openai/clip-vit-base-patch32. Empty skips them.",
                 ),
-                _text("prompt", "", "For CLIP score: the prompt, or Prompt Split's normal form."),
+                _text("script", "", "For CLIP score: the prompt, or Prompt Split's normal form."),
             ],
             outputs=[io.String.Output(display_name="JSON"), io.Image.Output(display_name="plot")],
         )
@@ -64,7 +64,7 @@ class Measure(io.ComfyNode):
     def execute(
         cls, images: Any = None, video: Any = None, second_images: Any = None, second_video: Any = None,
         title: str = "first", second_title: str = "second", subject_model: str = "", clip_model: str = "",
-        prompt: str = "",
+        script: str = "",
     ) -> io.NodeOutput:  # fmt: skip
         from ..tiara.metrics import measure, networks, plots  # slow to import
 
@@ -73,8 +73,8 @@ class Measure(io.ComfyNode):
         if first is None:
             raise ValueError("Measure has no clip. Connect images or video.")
         subject_model, clip_model = (name.strip().strip('"') for name in (subject_model, clip_model))
-        if prompt.strip() and not clip_model:
-            raise ValueError("The prompt is only used for CLIP score. Give a clip_model too, or empty the prompt.")
+        if script.strip() and not clip_model:
+            raise ValueError("script is only used for CLIP score. Give a clip_model too, or empty script.")
         device = comfy.model_management.get_torch_device()
         loaded: list[networks.Subject | networks.Clip] = []
         if subject_model or clip_model:
@@ -83,7 +83,7 @@ class Measure(io.ComfyNode):
             loaded.append(networks.Subject(subject_model, device))
         if clip_model:
             fps = 16.0 if video is None else float(video.get_frame_rate())
-            loaded.append(networks.Clip(clip_model, device, _prompt_at(prompt, fps) if prompt.strip() else None))
+            loaded.append(networks.Clip(clip_model, device, _prompt_at(script, fps) if script.strip() else None))
         clips = [(title, first), *([] if second is None else [(second_title, second)])]
         reports = [(name[:60], measure.measure(pictures(clip), loaded)) for name, clip in clips]
         summary = reports[0][1].summary() | ({"second": reports[1][1].summary()} if reports[1:] else {})

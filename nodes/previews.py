@@ -11,7 +11,7 @@ from ..tiara.host.families import Family
 from ..tiara.prompts import timeline
 from ..tiara.prompts.reader import Line, ScriptError
 from ..tiara.prompts.schedule import Schedule
-from ..tiara.prompts.script import Hold, component_names, parse
+from ..tiara.prompts.script import Hold, Script, component_names, parse
 from ..tiara.sampling.history import Rollout
 from ..tiara.sampling.queue import Queue
 from . import plans, widgets
@@ -25,7 +25,10 @@ def script(script: str, fps: float, components: str = STANDARD, move: Any = None
     """`move` is (prompt, "start" or "end", frame)."""
     if not 1 <= fps <= 240:
         raise ValueError("fps must lie between 1 and 240.")
-    read = partial(parse, fps=fps, components=component_names(components), **options)
+
+    def read(text: str) -> Script:
+        return parse(text, fps, components=component_names(components), **options)
+
     text = timeline.retime(script, fps, read, *move) if move else script
     parsed = read(text)
     prompts = [

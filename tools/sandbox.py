@@ -32,6 +32,7 @@ PINS = [
     "import-linter==2.18",
     "playwright==1.66.1",
 ]
+INSTALLERS = ["comfy-cli==1.23.0", "comfyui_manager==4.2.2", "aiohttp", "pyyaml"]  # Manager expects the last two
 
 
 def comfyui() -> Path:
@@ -88,6 +89,17 @@ def _install() -> None:
     INSTALLING.write_text(wanted, "utf-8")
     _pip("install", "-r", INSTALLING)
     INSTALLING.replace(installed)
+
+
+def installers() -> Path:
+    """The Python of a second environment, with comfy-cli and ComfyUI Manager, which changes the one that it runs in."""
+    folder = SANDBOX / "installers"
+    python, mark = folder / PYTHON.relative_to(SANDBOX / "venv"), folder / "installed.txt"
+    if not (mark.exists() and mark.read_text("utf-8") == str(INSTALLERS)):
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", *INSTALLERS], check=True)
+        mark.write_text(str(INSTALLERS), "utf-8")
+    return python
 
 
 def browser() -> str | None:

@@ -16,7 +16,14 @@ ON_CPU = ("--cpu", "--use-pytorch-cross-attention")
 
 
 class Server(Client):
-    def __init__(self, folder: Path, *options: str, port: int = 0, packs: Sequence[Path] = (sandbox.PACKS,)) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        *options: str,
+        port: int = 0,
+        packs: Sequence[Path] = (sandbox.PACKS,),
+        host: Path | None = None,
+    ) -> None:
         """All that the server writes goes into `folder`, so a ComfyUI named by COMFYUI_PATH stays as it is."""
         if not port:
             with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -30,7 +37,7 @@ class Server(Client):
         models = dict.fromkeys(kinds, str(folder / "models"))
         paths.write_text(json.dumps({"tiara": {"custom_nodes": "\n".join(map(str, packs))} | models}))
         self.command = [
-            str(sandbox.PYTHON), str(sandbox.comfyui() / "main.py"), "--listen", "127.0.0.1", "--port", str(port),
+            str(sandbox.PYTHON), str((host or sandbox.comfyui()) / "main.py"), "--listen", "127.0.0.1", "--port", str(port),
             "--disable-api-nodes", "--database-url", "sqlite:///:memory:", "--extra-model-paths-config", str(paths),
             "--temp-directory", str(folder), *(f"--{name}-directory={folder / name}" for name in ("input", "output", "user")),
             *options,

@@ -146,5 +146,5 @@ def measured(graph: Graph, prompt: str, subject_model: str, clip_model: str) -> 
     )
     inputs = {clip: saver["inputs"][clip], "subject_model": subject_model, "clip_model": clip_model}
     if clip_model:
-        inputs["prompt"] = [splits[0], 1] if splits else prompt
+        inputs["script"] = [splits[0], 1] if splits else prompt
     return graph, _add(graph, "TiARA_Measure", **inputs)[0]

@@ -83,7 +83,7 @@ def tiny_clip(tmp_path):
 
 def test_clip_measures_against_the_librarys_own_forward(tiny_clip):
     images, model = torch.cat([clip(0, 5), clip(3, 6)]), transformers.CLIPModel.from_pretrained(tiny_clip)
-    found = measure(images=images, clip_model=f' "{tiny_clip}" ', prompt="0f-3f: red\n6f: blue")
+    found = measure(images=images, clip_model=f' "{tiny_clip}" ', script="0f-3f: red\n6f: blue")
     ids, pixels = torch.tensor([[3, 5], [4, 5]]), images.movedim(-1, 1)
     squashed = model(ids, normalised(interpolate(pixels, 96, mode="bilinear"), networks.CLIP))
     cropped = normalised(interpolate(pixels, (96, 128), mode="bicubic").clamp(0, 1)[..., 16:112], networks.CLIP)
@@ -106,7 +106,7 @@ def test_mistakes_are_named(tiny_clip, tmp_path):
     for inputs, named in (
         ({"images": None}, "no clip"),
         ({"video": object()}, "only one"),
-        ({"prompt": "a fox"}, "clip_model"),
+        ({"script": "a fox"}, "clip_model"),
         ({"images": clip() * torch.nan}, "not numbers"),
         ({"subject_model": tiny_clip}, "is a clip model.*DINO"),
         ({"clip_model": str(tmp_path / "empty")}, "could not be loaded.*CLIP"),

@@ -14,7 +14,7 @@ def _resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 def _rescaled(flow: Flow, size: tuple[int, int]) -> Flow:
-    return _resized(flow, size) * np.float32([size[0] / flow.shape[1], size[1] / flow.shape[0]])
+    return _resized(flow, size) * np.divide(size, flow.shape[1::-1], dtype=np.float32)
 
 
 def _sample(image: np.ndarray, flow: Flow) -> np.ndarray:
@@ -56,7 +56,7 @@ class Tracker:
     def step(self, first: Picture, second: Picture) -> tuple[float, float]:
         """The mean of the largest 5% of the flow, in pixels of the pictures given, and the warping error."""
         forward, backward = self._flows(first, second)
-        speeds = np.sqrt(_square(forward * np.float32(np.divide(self.full, self.working)))).ravel()
+        speeds = np.sqrt(_square(forward * np.divide(self.full, self.working, dtype=np.float32))).ravel()
         largest = np.partition(speeds, cut := int(0.95 * len(speeds)))[cut:]
         a, b = (_resized(picture, self.half).astype(np.float32) / 255 for picture in (first, second))
         return float(largest.mean()), warping_error(a, b, _rescaled(forward, self.half), _rescaled(backward, self.half))

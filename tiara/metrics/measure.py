@@ -24,7 +24,7 @@ MEASURES = {
     "clip_temp": "clip_model",
     "warping_error": "",
     "imaging_quality": "clip_model",
-    "clip_score": "clip_model and prompt",
+    "clip_score": "clip_model and script",
     "motion": "",
 }
 STAND_INS = {
