@@ -42,20 +42,20 @@ def tuning(weights: str, peer: str) -> list[Trial]:
     return [Trial(method, weights, TEN, TUNING, seeds=4) for method in CANDIDATES[peer]]
 
 
-def _trials(methods: dict[str, Method], weights: str, frames: int, stories: int) -> dict[str, Trial]:
+def _trials(methods: dict[str, Method], weights: str, frames: int, stories: int, seeds: int) -> dict[str, Trial]:
     named = {"ground truth": TRUTH} | methods
-    return {name: Trial(method, weights, frames, range(stories), seeds=8) for name, method in named.items()}
+    return {name: Trial(method, weights, frames, range(stories), seeds) for name, method in named.items()}
 
 
 def headline(peers: dict[str, Method]) -> dict[str, Trial]:
     singly = {"Queue + TiARA": QUEUE.with_tiara(), "Queue + PromptBlend": QUEUE.with_blend()}
-    return _trials(peers | {"Queue": QUEUE} | singly | {"Queue + both": DEFAULT_GRAPH}, "shared", TEN, 24)
+    return _trials(peers | {"Queue": QUEUE} | singly | {"Queue + both": DEFAULT_GRAPH}, "shared", TEN, 24, 8)
 
 
 def table(peers: dict[str, Method], weights: str, frames: int) -> dict[str, Trial]:
     history = {"History": HISTORY, "History + both": HISTORY.with_tiara().with_blend()}
-    stories = 3 if (weights, frames) == ("per_frame", FORTY) else 6
-    return _trials(peers | {"Queue": QUEUE, "Queue + both": DEFAULT_GRAPH} | history, weights, frames, stories)
+    size = (6, 8) if weights == "shared" else (6, 4) if frames == TEN else (3, 8)
+    return _trials(peers | {"Queue": QUEUE, "Queue + both": DEFAULT_GRAPH} | history, weights, frames, *size)
 
 
 IDEAS = {
@@ -68,7 +68,8 @@ IDEAS = {
         "an anchor frame from further back": DEFAULT_GRAPH.but(guide_frames=4),
         "TiARA in the first half of sampling only": DEFAULT_GRAPH.with_tiara(end_percent=0.5),
         "TiARA in the first half of the layers only": DEFAULT_GRAPH.with_tiara(last_layer=2),
-        "correlated tail noise": DEFAULT_GRAPH.but(tail_correlation=0.6),
+        "eta 0": DEFAULT_GRAPH.but(eta=0.0),
+        "eta 0 and correlated tail noise": DEFAULT_GRAPH.but(eta=0.0, tail_correlation=0.6),
         "12 steps": DEFAULT_GRAPH.but(steps=12),
         "4 steps": DEFAULT_GRAPH.but(steps=4),
         "4 steps at cfg 1": DEFAULT_GRAPH.but(steps=4, cfg=1.0),

@@ -159,7 +159,8 @@ class QueueSampler(io.ComfyNode):
                     -1.0,
                     -1.0,
                     1.0,
-                    "How much of its coarse noise each frame takes from the one before." + AS_PRESET,
+                    "How much of its coarse noise each frame takes from the one before. It needs a low eta."
+                    + AS_PRESET,
                 ),
                 widgets.number(
                     "history_scale",
