@@ -15,7 +15,10 @@ def contest(results: Results, tables: list[dict[str, Trial]], path: Path) -> Non
     figure = Figure((11, 4.6), 90, layout="constrained")
     for table, line in zip(tables, figure.subplots(len(tables), len(TARGETS), sharey=True, sharex="col"), strict=True):
         for measure, axes in zip(TARGETS, line, strict=True):
-            means, errors = zip(*(mean_and_error(results[table[name]][measure]) for name in names), strict=True)
+            found = [mean_and_error(results[table[name]][measure]) if name in table else (0, 0) for name in names]
+            means, errors = zip(*found, strict=True)
+            for place in (place for place, name in enumerate(names) if name not in table):
+                axes.text(0, place, " not run", va="center", size=9)
             axes.barh([*CANDIDATES, "our default graph"], means, xerr=errors, color=["0.7"] * 4 + [COLOURS[0]])
             axes.axvline(results[table["ground truth"]][measure].nanmean(), color=COLOURS[1], linestyle="--")
             axes.set_title(f"{measure}, {table['ground truth'].frames} frames", size=10)

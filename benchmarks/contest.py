@@ -36,6 +36,11 @@ CANDIDATES = {
     ],
     "plain FIFO": _grid("queue", preset=("fifo",), steps=(16, 28), cfg=(2.0, 3.0), eta=(0.0, 1.0)),
 }
+# The longest videos take most of the time, so only these make them.
+AT_FORTY = {
+    "shared": ("context windows", "chained clips", "plain FIFO", "Queue + both"),
+    "per_frame": ("plain FIFO", "Queue + both", "History + both"),
+}
 
 
 def tuning(weights: str, peer: str) -> list[Trial]:
@@ -54,8 +59,10 @@ def headline(peers: dict[str, Method]) -> dict[str, Trial]:
 
 def table(peers: dict[str, Method], weights: str, frames: int) -> dict[str, Trial]:
     history = {"History": HISTORY, "History + both": HISTORY.with_tiara().with_blend()}
-    size = (6, 8) if weights == "shared" else (6, 4) if frames == TEN else (3, 8)
-    return _trials(peers | {"Queue": QUEUE, "Queue + both": DEFAULT_GRAPH} | history, weights, frames, *size)
+    methods = peers | {"Queue": QUEUE, "Queue + both": DEFAULT_GRAPH} | history
+    if frames == FORTY:
+        methods = {name: methods[name] for name in AT_FORTY[weights]}
+    return _trials(methods, weights, frames, 6, 8 if (weights, frames) == ("shared", TEN) else 4)
 
 
 IDEAS = {

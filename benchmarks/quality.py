@@ -54,7 +54,7 @@ def best_peers(results: Results, weights: str, workers: int) -> dict[str, Method
 
 def against_peers(results: Results, title: str, table: dict[str, Trial]) -> None:
     heading(title, "default graph", "best peer", "", "ratio", "its evaluations")
-    peers = {peer: excess(results, table[peer]) for peer in contest.CANDIDATES}
+    peers = {peer: excess(results, table[peer]) for peer in contest.CANDIDATES if peer in table}
     for index, (name, own) in enumerate(zip(TARGETS, excess(results, table["Queue + both"]).tolist(), strict=True)):
         best = min(peers, key=lambda peer: float(peers[peer][index]))
         theirs = float(peers[best][index])
@@ -117,7 +117,7 @@ def main() -> None:
     if len(lengths) == 2:
         heading("Default graph, the same stories", "40× less 10×")
         long = tables["shared", FORTY]["Queue + both"]
-        short = replace(long, frames=TEN)
+        results.complete([short := replace(long, frames=TEN)], chosen.workers)
         for name in MEASURES:
             row(name, "{:+.3f} ± {:.3f}".format(*difference(results, long, short, name)))
         charts.contest(

@@ -31,6 +31,8 @@ def queue(
     changes |= {name: value for name, value in others.items() if value >= 0}
     if shift_windows != "preset":
         changes["shifting"] = shift_windows == "on"
+    if cfg <= 1:  # no negative pass would read it
+        changes["history_scale"] = 1.0
     if preset == "default":  # its blocks fill what the window has left
         room = base.window - changes.get("context", base.context) - changes.get("guides", 0)
         changes.setdefault("block", max(1, room))
