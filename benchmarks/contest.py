@@ -38,8 +38,8 @@ CANDIDATES = {
 }
 # The longest videos take most of the time, so only these make them.
 AT_FORTY = {
-    "shared": ("context windows", "chained clips", "plain FIFO", "Queue + both"),
-    "per_frame": ("plain FIFO", "Queue + both", "History + both"),
+    "shared": ("chained clips", "plain FIFO", "Queue + both"),
+    "per_frame": ("plain FIFO", "History + both"),
 }
 
 
@@ -75,8 +75,6 @@ IDEAS = {
         "an anchor frame from further back": DEFAULT_GRAPH.but(guide_frames=4),
         "TiARA in the first half of sampling only": DEFAULT_GRAPH.with_tiara(end_percent=0.5),
         "TiARA in the first half of the layers only": DEFAULT_GRAPH.with_tiara(last_layer=2),
-        "eta 0": DEFAULT_GRAPH.but(eta=0.0),
-        "eta 0 and correlated tail noise": DEFAULT_GRAPH.but(eta=0.0, tail_correlation=0.6),
         "12 steps": DEFAULT_GRAPH.but(steps=12),
         "4 steps": DEFAULT_GRAPH.but(steps=4),
         "4 steps at cfg 1": DEFAULT_GRAPH.but(steps=4, cfg=1.0),

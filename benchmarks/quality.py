@@ -113,7 +113,8 @@ def main() -> None:
         against_peers(results, "Excess over ground truth", headline)
     for (weights, frames), table in tables.items():
         show(results, f"{weights} weights, {frames} frames", table)
-        against_peers(results, "Excess over ground truth", table)
+        if weights == "shared":
+            against_peers(results, "Excess over ground truth", table)
     if len(lengths) == 2:
         heading("Default graph, the same stories", "40× less 10×")
         long = tables["shared", FORTY]["Queue + both"]

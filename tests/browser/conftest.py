@@ -39,7 +39,7 @@ class Editor:
 
     def _console(self, message):
         """The host's own requests for optional files fail on a fresh install, and the sandbox lacks its templates."""
-        is_request = message.text.startswith(("Failed to load resource", "Error loading fuse options"))
+        is_request = message.text.startswith(("Failed to load resource", "Error loading fuse", "Error loading core"))
         hosts_own = is_request and "tiara" not in message.location["url"]
         if message.type == "error" and not hosts_own:
             self.errors.append(message.text)
