@@ -39,7 +39,7 @@ CANDIDATES = {
 # The longest videos take most of the time, so only these make them.
 AT_FORTY = {
     "shared": ("chained clips", "plain FIFO", "Queue + both"),
-    "per_frame": ("plain FIFO", "History + both"),
+    "per_frame": ("plain FIFO", "Queue + both", "History + both"),
 }
 
 
