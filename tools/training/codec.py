@@ -8,7 +8,7 @@ from ...tiara.demo.codec import CHANNELS, Codec, to_blocks
 from . import world
 from .optimiser import Optimiser
 
-STEPS = 6000
+STEPS = 12_000
 
 
 def fit_encoder() -> Codec:
@@ -28,16 +28,18 @@ def fit_encoder() -> Codec:
 
 
 def _clip(rng: random.Random) -> torch.Tensor:
-    """Half of the clips lie between two scenes, so the decoder cannot snap a wrong colour to a right one."""
-    a, b = world.Scene.draw(rng), world.Scene.draw(rng)
-    far, near = (max(0.0, rng.uniform(-1, 1)) for _ in range(2))
-    background = torch.lerp(world.backdrop(a.place, a.time), world.backdrop(b.place, b.time), far)
-    colour = torch.lerp(world.rgb(world.COLOURS[a.colour]), world.rgb(world.COLOURS[b.colour]), near)
-    return world.paint(background, colour, a.coverage(9))
+    """Half of the clips lie between two settings, so the decoder cannot snap a wrong colour to a right one."""
+    scene, other = world.Scene.draw(rng), world.Scene.draw(rng)
+    if rng.random() < 0.7:
+        scene = scene.varied(rng, keep_colour=rng.random() < 0.2)
+    scenery = torch.lerp(scene.scenery(), other.scenery(), max(0.0, rng.uniform(-1, 1)))
+    return scene.with_subject(scenery[:, None], *scene.path(9))
 
 
 def fit_decoder(codec: Codec) -> None:
+    torch.manual_seed(1)
     rng = random.Random(1)
+    codec.decoder = Codec().decoder
     optimiser = Optimiser(codec.decoder, lambda name, weight: weight.ndim > 1 and not name.startswith(("0.", "8.")))
     for step in range(STEPS):
         video = torch.stack([_clip(rng) for _ in range(6)])

@@ -3,7 +3,8 @@
 import json
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ CONFIG = {"num_heads": 4, "text_dim": text.WIDTH}
 CLIPS = 40_000
 BATCH = 32
 SHIFT = 3.0
+STRETCH = 500  # steps between checkpoints
 
 
 def _attention(_: Any, q: Tensor, k: Tensor, v: Tensor, heads: int, **kwargs: Any) -> Tensor:
@@ -41,65 +43,96 @@ def _caption(scene: world.Scene, rng: random.Random) -> list[int]:
     return ids + [text.PAD] * (text.MIN_TOKENS - len(ids))
 
 
+def shifted(share: Tensor) -> Tensor:
+    return SHIFT * share / (1 + (SHIFT - 1) * share)
+
+
+def network(in_dim: int = 16) -> Any:
+    return WanModel(dim=128, ffn_dim=384, num_layers=6, in_dim=in_dim, operations=nn, **CONFIG)
+
+
+def velocity(model: Any, x: Tensor, sigmas: Tensor, context: Tensor, positions: Tensor) -> Tensor:
+    options = {"optimized_attention_override": _attention}
+    with torch.autocast("cpu", torch.bfloat16):
+        return model.forward_orig(x, sigmas * 1000, context, None, positions, options).float()
+
+
+class Clips:
+    """A fixed set of scenes, each as the latent that `encode` makes of its video."""
+
+    def __init__(self, scenes: Sequence[world.Scene], encode: Callable[[Tensor], Tensor]) -> None:
+        self.scenes, self.words = scenes, text.embeddings()
+        self.latents = torch.empty(len(scenes), *encode(scenes[0].render()[None]).shape[1:], dtype=torch.half)
+        for row, scene in enumerate(scenes):
+            self.latents[row] = encode(scene.render()[None])[0]
+
+    def batch(self, rng: random.Random) -> tuple[Tensor, Tensor]:
+        """Latents, and their encoded captions."""
+        rows = rng.sample(range(len(self.scenes)), BATCH)
+        latents = self.latents[rows].float().roll(rng.randrange(8), dims=-1)
+        return latents, self.words[torch.tensor([_caption(self.scenes[row], rng) for row in rows])]
+
+
 class Trainer:
-    def __init__(self, codec: Codec) -> None:
+    """Flow matching. A subclass may give the network more inputs, or another target."""
+
+    def __init__(self, model: Any, clips: Clips, per_frame: bool = False) -> None:
         comfy.model_management.in_training = True
-        torch.manual_seed(2)
-        rng = random.Random(2)
-        self.scenes = [world.Scene.draw(rng) for _ in range(CLIPS)]
-        self.latents = torch.empty(CLIPS, *codec.encode(self.scenes[0].render()[None]).shape[1:], dtype=torch.half)
-        for row, scene in enumerate(self.scenes):
-            self.latents[row] = codec.encode(scene.render()[None])[0]
-        self.words = text.embeddings()
-        self.model = WanModel(dim=128, ffn_dim=384, num_layers=6, operations=nn, **CONFIG)
-        for name, weight in self.model.named_parameters():
-            if name.endswith("modulation") or name.startswith(("head.", "time_projection.")):
-                nn.init.zeros_(weight)
-        for block in self.model.blocks:
-            nn.init.constant_(block.modulation[:, 2::3], 0.5)  # the two residual gates
-        self.optimiser = Optimiser(self.model, lambda name, weight: weight.ndim == 2 and name.startswith("blocks."))
-        self.positions = self.model.rope_encode(*self.latents.shape[2:], dtype=torch.float32)
-        self.loss = torch.compile(self._loss, dynamic=False)
+        self.model, self.clips, self.per_frame = model, clips, per_frame
+        self.optimiser = Optimiser(model, lambda name, weight: weight.ndim == 2 and name.startswith("blocks."))
+        self.positions = model.rope_encode((world.FRAMES + 3) // 4, 8, 8, dtype=torch.float32)
+        self.velocity = torch.compile(partial(velocity, model, positions=self.positions), dynamic=False)
 
-    def _loss(self, noisy: Tensor, levels: Tensor, context: Tensor, velocity: Tensor) -> Tensor:
-        options = {"optimized_attention_override": _attention}
-        with torch.autocast("cpu", torch.bfloat16):
-            out = self.model.forward_orig(noisy, levels * 1000, context, None, self.positions, options)
-        return nn.functional.mse_loss(out.float(), velocity)
+    def inputs(self, latents: Tensor, rng: random.Random) -> tuple[Tensor, Tensor]:
+        """The clean clips, and the channels that follow the noisy ones."""
+        return latents, latents[:, :0]
 
-    def train(self, steps: range, rate: Callable[[int], float], per_frame: bool) -> None:
+    def loss(self, clean: Tensor, concat: Tensor, context: Tensor) -> Tensor:
+        shares = ((torch.arange(BATCH) + torch.rand(BATCH)) / BATCH)[:, None]
+        sigmas = shifted(torch.rand(BATCH, clean.shape[2]) if self.per_frame else shares)
+        noise = torch.randn_like(clean)
+        noisy = torch.lerp(clean, noise, rearrange(sigmas, "b t -> b 1 t 1 1"))
+        return nn.functional.mse_loss(self.velocity(torch.cat([noisy, concat], 1), sigmas, context), noise - clean)
+
+    def train(self, steps: range, rate: Callable[[int], float]) -> None:
         """Each step seeds itself, so a run that resumes sees the same data as an unbroken one."""
         began, total = time.perf_counter(), 0.0
         for step in steps:
             torch.manual_seed(step)
             rng = random.Random(step)
-            rows = rng.sample(range(CLIPS), BATCH)
-            clean = self.latents[rows].float().roll(rng.randrange(8), dims=-1)
-            context = self.words[torch.tensor([_caption(self.scenes[row], rng) for row in rows])]
-            levels = ((torch.arange(BATCH) + torch.rand(BATCH)) / BATCH)[:, None]
-            if per_frame:
-                levels = torch.rand(BATCH, clean.shape[2])
-            levels = SHIFT * levels / (1 + (SHIFT - 1) * levels)
-            noise = torch.randn_like(clean)
-            noisy = torch.lerp(clean, noise, rearrange(levels, "b t -> b 1 t 1 1"))
-            loss = self.loss(noisy, levels, context, noise - clean)
+            latents, context = self.clips.batch(rng)
+            loss = self.loss(*self.inputs(latents, rng), context)
             self.optimiser.step(loss, rate(step))
             total += loss.item()
         speed = len(steps) * BATCH / (time.perf_counter() - began)
         print(f"step {steps.stop}: loss {total / len(steps):.4f}, {speed:.0f} clips/s", flush=True)
 
-    def _parts(self) -> list[Any]:
-        return [self.model, self.optimiser.muon, self.optimiser.adam]
-
-    def checkpoint(self, path: Path) -> None:
-        torch.save([part.state_dict() for part in self._parts()], path.with_suffix(".part"))
-        path.with_suffix(".part").replace(path)
-
-    def restore(self, path: Path) -> None:
-        for part, state in zip(self._parts(), torch.load(path), strict=True):
-            part.load_state_dict(state)
+    def run(self, name: Path, steps: range, rate: Callable[[int], float]) -> None:
+        """Trains in stretches, and takes from its checkpoints those that are done."""
+        parts = [self.model, self.optimiser.muon, self.optimiser.adam]
+        for start in steps[::STRETCH]:
+            path = name.with_name(f"{name.name}-{start + STRETCH}.pt")
+            if not path.exists():
+                self.train(range(start, start + STRETCH), rate)
+                torch.save([part.state_dict() for part in parts], path.with_suffix(".part"))
+                path.with_suffix(".part").replace(path)
+            for part, state in zip(parts, torch.load(path), strict=True):
+                part.load_state_dict(state)
 
     def export(self, path: Path) -> None:
         """A file that ComfyUI's stock Load Diffusion Model node reads."""
         weights = {name: weight.half() for name, weight in self.model.state_dict().items()}
         save_file(weights, path, {"config": json.dumps({"transformer": CONFIG})})
+
+
+def from_scratch(codec: Codec) -> Trainer:
+    """For text-to-video, in the plain world."""
+    torch.manual_seed(2)
+    rng = random.Random(2)
+    clips, model = Clips([world.Scene.draw(rng) for _ in range(CLIPS)], codec.encode), network()
+    for name, weight in model.named_parameters():
+        if name.endswith("modulation") or name.startswith(("head.", "time_projection.")):
+            nn.init.zeros_(weight)
+    for block in model.blocks:
+        nn.init.constant_(block.modulation[:, 2::3], 0.5)  # the two residual gates
+    return Trainer(model, clips)

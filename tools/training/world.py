@@ -1,7 +1,13 @@
-"""The drawn world that the demo model learns: one shape at a steady speed, over sky and ground."""
+"""The drawn world that the demo model learns: one shape at a steady speed, over sky and ground.
 
+A plain scene is all in its caption. A varied one also has a colour, a speed, a marking and a tint that no word names.
+"""
+
+import math
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import product
 
 import torch
 from torch import Tensor
@@ -10,6 +16,9 @@ SIDE = 64
 HORIZON = 40
 FRAMES = 29
 SPEED = 1.0  # pixels per frame
+SPEEDS = (0.6, 1.4)  # in varied scenes
+MAX_TINT = 0.1  # in each channel, of pixels from -1 to 1
+MIN_CONTRAST = 0.8  # between a subject's colour and any scenery
 
 COLOURS = {"red": (230, 25, 35), "yellow": (255, 230, 20), "blue": (25, 50, 255), "white": (255, 255, 255)}
 SHAPES = ("ball", "box", "triangle")
@@ -30,6 +39,8 @@ TIMES = {
 }
 QUALITIES = ("", "", "high quality", "sharp", "4k")
 
+Rgb = tuple[float, ...]  # from -1 to 1
+
 
 @dataclass(frozen=True)
 class Scene:
@@ -41,6 +52,10 @@ class Scene:
     time: str
     x: float
     y: float
+    own_colour: Rgb | None = None  # in place of the named one
+    speed: float = SPEED
+    tint: Rgb = (0.0, 0.0, 0.0)
+    marking: tuple[float, Rgb] | None = None  # a spot's direction from the centre, and its colour
 
     @classmethod
     def draw(cls, rng: random.Random) -> "Scene":
@@ -49,27 +64,58 @@ class Scene:
         )
         return cls(size, colour, shape, action, place, time, rng.uniform(0, SIDE), rng.uniform(0, SIDE))
 
-    def caption(self, name_colour: bool = True) -> str:
-        words = ["a", self.size, self.colour * name_colour, self.shape, self.action, self.place, self.time]
-        return " ".join(filter(None, words))
+    def varied(self, rng: random.Random, keep_colour: bool = False) -> "Scene":
+        return replace(
+            self,
+            own_colour=None if keep_colour else _visible_colour(rng),
+            speed=rng.uniform(*SPEEDS),
+            tint=tuple(rng.uniform(-MAX_TINT, MAX_TINT) for _ in range(3)),
+            marking=(rng.uniform(0, math.tau), _visible_colour(rng)),
+        )
 
-    def coverage(self, frames: int = FRAMES) -> Tensor:
-        """How much of each pixel the subject covers: [T, H, W]."""
-        travelled = SPEED * torch.arange(frames)
+    def caption(self, name_colour: bool = True) -> str:
+        colour = self.colour if name_colour and self.own_colour is None else ""
+        return " ".join(filter(None, ["a", self.size, colour, self.shape, self.action, self.place, self.time]))
+
+    def scenery(self) -> Tensor:
+        """[3, H, 1]"""
+        return (backdrop(self.place, self.time) + torch.tensor(self.tint).view(3, 1, 1)).clamp(-1, 1)
+
+    def path(self, frames: int = FRAMES) -> tuple[Tensor, Tensor]:
+        travelled = self.speed * torch.arange(frames)
         dx, dy = ACTIONS[self.action]
-        return silhouette(self.shape, RADII[self.size], self.x + dx * travelled, self.y + dy * travelled)
+        return self.x + dx * travelled, self.y + dy * travelled
+
+    def with_subject(self, scenery: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        """Paints the subject at each (x, y) over [3, T or 1, H, 1]."""
+        radius = RADII[self.size]
+        colour = rgb(COLOURS[self.colour]) if self.own_colour is None else torch.tensor(self.own_colour)
+        video = scenery.lerp(colour.view(3, 1, 1, 1), silhouette(self.shape, radius, x, y))
+        if self.marking is None:
+            return video
+        angle, spot_colour = self.marking
+        spot = silhouette("ball", 0.33 * radius, x + 0.3 * radius * math.cos(angle), y + 0.3 * radius * math.sin(angle))
+        return video.lerp(torch.tensor(spot_colour).view(3, 1, 1, 1), spot)
 
     def render(self, frames: int = FRAMES) -> Tensor:
         """[3, T, H, W], from -1 to 1."""
-        return paint(backdrop(self.place, self.time), rgb(COLOURS[self.colour]), self.coverage(frames))
+        return self.with_subject(self.scenery()[:, None], *self.path(frames))
 
 
 def rgb(colour: tuple[int, int, int]) -> Tensor:
     return torch.tensor(colour) / 127.5 - 1
 
 
-def paint(background: Tensor, colour: Tensor, coverage: Tensor) -> Tensor:
-    return torch.lerp(background[:, None], colour[:, None, None, None], coverage)
+@cache
+def _scenery_colours() -> Tensor:
+    return torch.cat([backdrop(place, time)[..., 0].T for place, time in product(PLACES, TIMES)])
+
+
+def _visible_colour(rng: random.Random) -> Rgb:
+    while True:
+        colour = tuple(rng.uniform(-1, 1) for _ in range(3))
+        if (_scenery_colours() - torch.tensor(colour)).norm(dim=1).min() >= MIN_CONTRAST:
+            return colour
 
 
 def backdrop(place: str, time: str) -> Tensor:
