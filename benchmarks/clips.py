@@ -12,7 +12,7 @@ from .timing import heading, row
 
 @torch.inference_mode()
 def main() -> None:
-    from ..tiara.host import demo
+    from ..tiara.host.media import demo
 
     rng, names = Random(12345), ("colour", "place", "time", "shape")
     scenes = [world.Scene.draw(rng) for _ in range(120)]

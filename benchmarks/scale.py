@@ -42,7 +42,7 @@ def sample(frames: int, preset: str) -> tuple[float, ...]:
 @torch.inference_mode()
 def decode(frames: int) -> tuple[float, ...]:
     from ..nodes import video
-    from ..tiara.host import demo
+    from ..tiara.host.media import demo
 
     vae, latent = demo.load()[2], torch.randn(1, 16, (frames + 3) // 4, 30, 52)
     began = time.perf_counter()

@@ -37,7 +37,7 @@ def main(model: str = "", count: str = "1000") -> None:
     )
     if model:
         from . import host  # noqa: F401, I001  # chooses the device
-        from ..tiara.host.language import ask
+        from ..tiara.host.media.language import ask
 
         began = time.perf_counter()
         notices: list[str] = []

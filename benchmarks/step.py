@@ -56,7 +56,7 @@ def compare(name: str, model: Any, shape: tuple[int, ...], tokens: int, width: i
 
 @torch.inference_mode()
 def main() -> None:
-    from ..tiara.host import demo
+    from ..tiara.host.media import demo
 
     torch.manual_seed(0)
     compare("Demo model, 29 frames", demo.load()[0], (1, 16, 8, 8, 8), 16, 64, rounds=7, steps=50)

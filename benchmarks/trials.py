@@ -35,7 +35,7 @@ class Trial:
 
 @cache
 def _demo(weights: str) -> tuple[Any, Any, Any]:
-    from ..tiara.host import demo
+    from ..tiara.host.media import demo
 
     return demo.load(weights)
 

@@ -1,6 +1,6 @@
 from comfy_api.latest import io
 
-from ..tiara.host import demo
+from ..tiara.host.media import demo
 from . import widgets
 
 

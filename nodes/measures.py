@@ -6,8 +6,8 @@ from typing import Any
 import comfy.model_management
 from comfy_api.latest import io, ui
 
-from ..tiara.host import survey
-from ..tiara.host.pictures import pictures
+from ..tiara.host.media.pictures import pictures
+from ..tiara.host.patching import inspector
 from ..tiara.prompts.script import parse
 from . import widgets
 
@@ -120,10 +120,10 @@ class AttentionInspector(io.ComfyNode):
     ) -> io.NodeOutput:
         from ..tiara.metrics import plots  # slow to import
 
-        settings, surveys = survey.with_and_without(model, positive, latent, window, percent, layer)
+        settings, maps = inspector.with_and_without(model, positive, latent, window, percent, layer)
         where = "mean of the layers" if layer < 0 else f"layer {layer}"
         title = f"alpha {settings.alpha:g}, corners {settings.corner_strength:g}, {percent:.0%} of sampling, {where}"
-        plot = plots.attention(title, *zip(*(each.means() for each in surveys), strict=True))
+        plot = plots.attention(title, *zip(*(each.means() for each in maps), strict=True))
         return io.NodeOutput(plot, ui=ui.PreviewImage(plot, cls=cls))
 
 

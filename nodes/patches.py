@@ -3,9 +3,9 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..tiara.attention.motion import MAX_STRENGTH, Reweighting
-from ..tiara.host import run, windows
-from ..tiara.host.attention import AttentionPatch
-from ..tiara.host.frames import StepRange
+from ..tiara.host.patching import windows, wrappers
+from ..tiara.host.patching.attention import AttentionPatch
+from ..tiara.host.patching.frames import StepRange
 from . import widgets
 
 LAST_LAYER = 999
@@ -79,7 +79,7 @@ class Attention(io.ComfyNode):
         patch = AttentionPatch(
             Reweighting(**settings), StepRange(start_percent, end_percent), range(first_layer, last_layer + 1)
         )
-        return io.NodeOutput(run.with_attention(model, patch))
+        return io.NodeOutput(wrappers.with_attention(model, patch))
 
 
 class WindowFusion(io.ComfyNode):

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from ..tiara.host.families import Family
-from ..tiara.sampling.history import Guidance, Rollout
-from ..tiara.sampling.queue import Queue
+from ..tiara.host.models import Family
+from ..tiara.sampling.plans.queue import Queue
+from ..tiara.sampling.plans.rollout import Guidance, Rollout
 
 
 def queue(

@@ -7,13 +7,13 @@ from typing import Any
 
 from aiohttp import web
 
-from ..tiara.host.families import Family
+from ..tiara.host.models import Family
 from ..tiara.prompts import timeline
 from ..tiara.prompts.reader import Line, ScriptError
 from ..tiara.prompts.schedule import Schedule
 from ..tiara.prompts.script import Hold, Script, component_names, parse
-from ..tiara.sampling.history import Rollout
-from ..tiara.sampling.queue import Queue
+from ..tiara.sampling.plans.queue import Queue
+from ..tiara.sampling.plans.rollout import Rollout
 from . import plans, widgets
 from .prompts import STANDARD
 

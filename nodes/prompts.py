@@ -2,9 +2,10 @@ from typing import Any
 
 from comfy_api.latest import io, ui
 
-from ..tiara.host import language, run, tokens
-from ..tiara.host.blend import Blend, Prompts
-from ..tiara.host.frames import StepRange
+from ..tiara.host.media import language, tokens
+from ..tiara.host.patching import wrappers
+from ..tiara.host.patching.blend import Blend, Prompts
+from ..tiara.host.patching.frames import StepRange
 from ..tiara.host.report import notify
 from ..tiara.prompts import align, organize, reader, schedule
 from ..tiara.prompts.script import Script, component_names, parse
@@ -248,7 +249,7 @@ class PromptBlend(io.ComfyNode):
         timing = schedule.Schedule(prompts.holds, **options)
         layer = None if from_layer < 0 else from_layer
         return io.NodeOutput(
-            run.blended(
+            wrappers.blended(
                 Blend(prompts, timing, StepRange(start_percent, end_percent), layer, blend_on == "input_embeddings")
             )
         )

@@ -5,12 +5,12 @@ from typing import Any
 import comfy.samplers
 from comfy_api.latest import io
 
-from ..tiara.host.denoiser import Guided
-from ..tiara.host.families import family_of
-from ..tiara.host.fingerprint import fingerprint, source_of
-from ..tiara.host.sampler import Job, Sampling
-from ..tiara.sampling import history, queue
+from ..tiara.host.models import family_of
+from ..tiara.host.sampler.denoiser import Guided
+from ..tiara.host.sampler.fingerprint import fingerprint, source_of
+from ..tiara.host.sampler.job import Job, Sampling
 from ..tiara.sampling.engine import Engine
+from ..tiara.sampling.plans import queue, rollout
 from . import plans, widgets
 
 QUEUE_ETA = 1.0
@@ -213,7 +213,7 @@ class HistorySampler(io.ComfyNode):
             [
                 io.Combo.Input(
                     "scheme",
-                    options=list(history.SCHEMES),
+                    options=list(rollout.SCHEMES),
                     default="fractional",
                     tooltip="What guides: the history as it is (vanilla), partly noised (fractional), each half alone (temporal), or the last two together.",
                 ),

@@ -5,7 +5,7 @@ from uuid import uuid4
 import folder_paths
 from comfy_api.latest import InputImpl, io
 
-from ..tiara.host import decode
+from ..tiara.host.media import decode
 from . import widgets
 
 

@@ -11,7 +11,7 @@ import sentencepiece
 import torch
 from comfy.supported_models_base import ClipTarget
 from comfy.text_encoders import cogvideo, hunyuan_image, hunyuan_video, kandinsky5, lt, minimax, wan
-from comfyui_tiara.tiara.host import demo
+from comfyui_tiara.tiara.host.media import demo
 from tiny import randomise
 
 SCRIPT = "a fox $ runs $ $ at night\nan old grey owl $ sits very still $ on a branch $ at dawn"

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 import torch
 from comfyui_tiara.benchmarks import literal
-from comfyui_tiara.tiara.attention import corrected, fused, grouped, streams
+from comfyui_tiara.tiara.attention import cpu_route, gpu_route, logsumexp, streams
 from comfyui_tiara.tiara.attention.fusion import Fusion
 from comfyui_tiara.tiara.attention.grid import Grid, route
 from comfyui_tiara.tiara.attention.kernels import reweighted
@@ -15,15 +15,15 @@ from torch.overrides import TorchFunctionMode
 plain = torch.nn.functional.scaled_dot_product_attention
 
 
-@pytest.fixture(params=["cpu", "grouped", "chunks"] + ["accelerator"] * torch.accelerator.is_available())
+@pytest.fixture(params=["cpu", "gpu_route", "chunks"] + ["accelerator"] * torch.accelerator.is_available())
 def device(request, monkeypatch):
-    monkeypatch.setattr(grouped, "GROUP_TOKENS", 40)
-    if request.param in ("grouped", "chunks"):  # the route of every device but the CPU
-        monkeypatch.setattr(corrected, "attend", grouped.attend)
-        monkeypatch.setattr(fused, "CPU_CHUNK", 4000)
+    monkeypatch.setattr(gpu_route, "GROUP_TOKENS", 40)
+    if request.param in ("gpu_route", "chunks"):  # the route of every device but the CPU
+        monkeypatch.setattr(cpu_route, "attend", gpu_route.attend)
+        monkeypatch.setattr(logsumexp, "CPU_CHUNK", 4000)
     if request.param == "chunks":  # the route for devices with no fused kernel
-        monkeypatch.setattr(fused, "attend", fused.attend_in_chunks)
-        monkeypatch.setattr(fused, "CHUNK_LOGITS", 3000)
+        monkeypatch.setattr(logsumexp, "attend", logsumexp.attend_in_chunks)
+        monkeypatch.setattr(logsumexp, "CHUNK_LOGITS", 3000)
     return torch.accelerator.current_accelerator() if request.param == "accelerator" else "cpu"
 
 

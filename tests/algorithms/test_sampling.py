@@ -4,10 +4,10 @@ from math import sqrt
 
 import pytest
 import torch
-from comfyui_tiara.tiara.sampling import levels
+from comfyui_tiara.tiara.sampling import solver
 from comfyui_tiara.tiara.sampling.engine import Engine
-from comfyui_tiara.tiara.sampling.history import SCHEMES, Guidance, Rollout
-from comfyui_tiara.tiara.sampling.queue import PRESETS, Queue
+from comfyui_tiara.tiara.sampling.plans.queue import PRESETS, Queue
+from comfyui_tiara.tiara.sampling.plans.rollout import SCHEMES, Guidance, Rollout
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -110,7 +110,7 @@ def test_only_the_first_frame_is_generated_in_the_place_of_a_first_frame(name):
 def test_fifo_in_its_steady_state_is_the_papers_iteration(context):
     """The paper's loop: a queue with a clean prefix, windows at fixed strides, and a shift after each pass."""
     size, sigmas, length = 4, even(12), 40
-    engine = Engine(sigmas, levels.flow, seed=3)
+    engine = Engine(sigmas, solver.flow, seed=3)
     plan = list(replace(Queue.preset("fifo", size, 12), context=context).sweeps(length, sigmas))
     state = run(engine, plan[:15], (length, 1, 2, 2, 2), mixing)
     head = state.steps.index(11)
@@ -132,7 +132,7 @@ def test_fifo_in_its_steady_state_is_the_papers_iteration(context):
 def test_default_context_poses_at_the_new_frames_level_with_less_noise():
     plan, seen = Queue.preset("default", 8, 2), []
     run(
-        Engine(even(2), levels.flow, 0),
+        Engine(even(2), solver.flow, 0),
         plan.sweeps(13, even(2)),
         (13, 1, 4, 32, 32),
         lambda r: seen.append(r) or r.x * 0 + 5,
@@ -147,7 +147,7 @@ def test_default_context_poses_at_the_new_frames_level_with_less_noise():
 @pytest.mark.parametrize("name", PRESETS)
 def test_only_the_latent_grows_with_the_length(name):
     def most_held(length):
-        engine, held = Engine(even(8), levels.flow, 0), []
+        engine, held = Engine(even(8), solver.flow, 0), []
         state = engine.start((length, 1, 1, 1, 1), {})
         sweeps = Queue.preset(name, 8, 8).sweeps(length, even(8))
         engine.run(
@@ -165,7 +165,7 @@ def test_only_the_latent_grows_with_the_length(name):
 def gaussian_error(convention, steps, preset="fifo", **options):
     """Data is N(0.7, 0.5²), for which the denoiser and the end of each trajectory are known exactly."""
     mean, spread = 0.7, 0.5
-    sigmas = even(steps) if convention is levels.flow else [(2 * share + 0.3) ** 5 for share in even(steps - 1)] + [0.0]
+    sigmas = even(steps) if convention is solver.flow else [(2 * share + 0.3) ** 5 for share in even(steps - 1)] + [0.0]
 
     def denoise(request):
         a, b = torch.tensor([convention(level) for level in request.view.levels]).T[..., None, None, None, None]
@@ -178,7 +178,7 @@ def gaussian_error(convention, steps, preset="fifo", **options):
     return float((end - exact).square().mean().sqrt()), float(end.mean()), float(end.std())
 
 
-@pytest.mark.parametrize("convention", [levels.flow, levels.scaled, levels.preserving])
+@pytest.mark.parametrize("convention", [solver.flow, solver.scaled, solver.preserving])
 @pytest.mark.parametrize("preset", PRESETS)
 def test_solvers_converge_at_their_order_on_a_gaussian(convention, preset):
     first, second = (
@@ -187,12 +187,12 @@ def test_solvers_converge_at_their_order_on_a_gaussian(convention, preset):
     )
     assert first[0] / first[1] == pytest.approx(2, rel=0.1)
     assert second[0] / second[1] > (
-        2.8 if convention is levels.flow else 3.3
+        2.8 if convention is solver.flow else 3.3
     )  # log-SNR steps stay wide at both ends of a flow
     assert second[1] < first[1] / 5
 
 
-@pytest.mark.parametrize("convention", [levels.flow, levels.scaled, levels.preserving])
+@pytest.mark.parametrize("convention", [solver.flow, solver.scaled, solver.preserving])
 def test_ancestral_steps_keep_the_distribution(convention):
     error, mean, spread = gaussian_error(convention, 200, eta=1.0)
     assert (mean, spread) == pytest.approx((0.7, 0.5), abs=0.025)
@@ -201,7 +201,7 @@ def test_ancestral_steps_keep_the_distribution(convention):
 
 def test_tail_noise_is_correlated_and_keeps_its_variance():
     for correlation in (0.0, 0.8):
-        x = Engine(even(4), levels.flow, 0, tail_correlation=correlation).start((200, 1, 4, 16, 16), {}).x
+        x = Engine(even(4), solver.flow, 0, tail_correlation=correlation).start((200, 1, 4, 16, 16), {}).x
         coarse = x.mean((-1, -2)) * 16
         assert (float(x.std()), float(coarse.std())) == pytest.approx((1, 1), abs=0.08)
         assert float((coarse[1:] * coarse[:-1]).mean()) == pytest.approx(correlation, abs=0.12)
@@ -229,7 +229,7 @@ def test_rollout_shows_given_frames_clean_and_its_own_slightly_noised():
     plan, seen = Rollout(6, 3, Guidance("vanilla", 2, 0.3, 1.0), 0.02), []
     picture = torch.full((1, 4, 16, 16), 5.0)
     state = run(
-        Engine(even(2), levels.flow, 0),
+        Engine(even(2), solver.flow, 0),
         plan.sweeps(7, even(2), {0, 1}),
         (7, *picture.shape),
         lambda r: seen.append(r) or r.x * 0 + 5,
@@ -252,7 +252,7 @@ def test_the_frame_before_a_keyframe_is_made_with_it_in_view(keyframe):
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_run_can_stop_at_any_call_and_go_on(name):
     sigmas, shape = even(6), (14, 1, 2, 2, 2)
-    engine, plan = Engine(sigmas, levels.flow, 5, second_order=True, eta=0.5), Queue.preset(name, 5, 6)
+    engine, plan = Engine(sigmas, solver.flow, 5, second_order=True, eta=0.5), Queue.preset(name, 5, 6)
     whole, state = run(engine, plan.sweeps(14, sigmas), shape, mixing, batch=1), engine.start(shape, {})
 
     def stop():

@@ -10,7 +10,7 @@ from comfyui_tiara.benchmarks import contest, trials
 from comfyui_tiara.benchmarks.host import ksampler, node
 from comfyui_tiara.benchmarks.methods import Method
 from comfyui_tiara.benchmarks.stories import MEASURES, Story
-from comfyui_tiara.tiara.host import demo
+from comfyui_tiara.tiara.host.media import demo
 from comfyui_tiara.tools.training import world
 
 

@@ -7,7 +7,7 @@ import comfy_extras.nodes_wan
 import pytest
 import torch
 from comfyui_tiara.nodes import prompts, samplers
-from comfyui_tiara.tiara.host.demo import load
+from comfyui_tiara.tiara.host.media.demo import load
 from drive import blend, denoise, gap, ksample, node, sample, tiara, windowed
 from tiny import CASES, WAN, randomise
 
@@ -104,7 +104,7 @@ def test_batched_windows_equal_single_ones(monkeypatch):
     arguments = (model, WAN_CASE.latent(24, batch=2), story, WAN_CASE.prompt(3))
     together = sample(*arguments, preset="fifo", steps=12)
     assert max(batches) > 2
-    monkeypatch.setattr("comfyui_tiara.tiara.host.denoiser.MAX_BATCH", 1)
+    monkeypatch.setattr("comfyui_tiara.tiara.host.sampler.denoiser.MAX_BATCH", 1)
     assert gap(together, sample(*arguments, preset="fifo", steps=12)) < 1e-4
 
 

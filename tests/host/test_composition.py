@@ -19,8 +19,9 @@ import torch
 from comfy_api.torch_helpers import set_torch_compile_wrapper
 from comfy_execution.utils import CurrentNodeContext
 from comfyui_tiara.nodes import patches
-from comfyui_tiara.tiara.host import demo, report
-from comfyui_tiara.tiara.host.families.wan import Wan
+from comfyui_tiara.tiara.host import report
+from comfyui_tiara.tiara.host.media import demo
+from comfyui_tiara.tiara.host.models.wan import Wan
 from drive import blend, denoise, gap, ksample, node, sample, tiara, with_options
 from oracles import algorithm_1, replaced
 from tiny import CASES, UNET, WAN, Case

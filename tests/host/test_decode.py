@@ -8,7 +8,7 @@ import comfy.sd
 import pytest
 import torch
 from comfyui_tiara.nodes import video
-from comfyui_tiara.tiara.host import decode, demo
+from comfyui_tiara.tiara.host.media import decode, demo
 from drive import node
 from tiny import randomise
 

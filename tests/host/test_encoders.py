@@ -9,8 +9,8 @@ import comfy.utils
 import pytest
 import torch
 from comfyui_tiara.nodes import prompts
-from comfyui_tiara.tiara.host import demo
-from comfyui_tiara.tiara.host.text import Text
+from comfyui_tiara.tiara.host.media import demo
+from comfyui_tiara.tiara.host.models.text import Text
 from comfyui_tiara.tiara.prompts.schedule import Mix
 from drive import denoise, gap, mixed, node
 from encoders import ENCODERS, SCRIPT, Echo, echo, encoder

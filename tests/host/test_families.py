@@ -9,8 +9,8 @@ import comfy.ldm.modules.attention
 import pytest
 import torch
 from comfyui_tiara.nodes import patches, samplers
-from comfyui_tiara.tiara.host import frames, run
-from comfyui_tiara.tiara.host.families import FAMILIES, family_of
+from comfyui_tiara.tiara.host.models import FAMILIES, family_of
+from comfyui_tiara.tiara.host.patching import frames, wrappers
 from drive import blend, denoise, gap, ksample, mixed, node, sample, tiara, windowed
 from oracles import algorithm_1, isolated, own_token, replaced
 from tiny import CASES, FRAMES, TOKENS
@@ -139,7 +139,7 @@ def test_each_frame_gets_its_own_level(name, guided):
     x, positive, negative = case.latent(batch=2), case.prompt(1), case.prompt(2) if guided else None
     with replaced(case, own_token) as model:
         found = denoise(
-            run.patched(model), x, positive, 0.9, negative, **{frames.KEY: (frames.Frames(range(FRAMES), levels),)}
+            wrappers.patched(model), x, positive, 0.9, negative, **{frames.KEY: (frames.Frames(range(FRAMES), levels),)}
         )[0]
         for frame, level in enumerate(levels):
             expected = denoise(model, x, positive, level, negative)[0]

@@ -11,9 +11,9 @@ from comfyui_tiara.benchmarks.host import node
 from comfyui_tiara.benchmarks.stories import Story
 from comfyui_tiara.nodes import measures
 from comfyui_tiara.tiara.attention.grid import Grid
+from comfyui_tiara.tiara.attention.maps import AttentionMaps
 from comfyui_tiara.tiara.attention.motion import Reweighting
-from comfyui_tiara.tiara.attention.survey import Survey
-from comfyui_tiara.tiara.host import survey
+from comfyui_tiara.tiara.host.patching import inspector
 from comfyui_tiara.tiara.metrics import networks
 from drive import tiara
 from tiny import CASES
@@ -117,7 +117,7 @@ def test_mistakes_are_named(tiny_clip, tmp_path):
 
 def test_the_survey_is_the_literal_map():
     q, k = torch.randn(2, 1, 3, 2 + 8 * 6, 16)
-    plain, reweighted = Survey(4, 6), Survey(4, 6)
+    plain, reweighted = AttentionMaps(4, 6), AttentionMaps(4, 6)
     plain.add(q, k, Grid(8, 6, 2), Reweighting(), False)
     reweighted.add(q, k, Grid(8, 6, 2), Reweighting(), True)
     spots = [(q[0, :, 2 + spot :: 6], k[0, :, 2 + spot :: 6]) for spot in range(6)]
@@ -136,13 +136,13 @@ def test_the_inspector_sees_tiara_in_every_family(name):
     latent = {"samples": case.latent()}
     if latent["samples"].is_nested:
         with pytest.raises(ValueError, match="without sound"):
-            survey.with_and_without(case.model, case.prompt(1), latent, 81, 0.5, -1)
+            inspector.with_and_without(case.model, case.prompt(1), latent, 81, 0.5, -1)
         return
     diagonals = []
     for alpha in (1.0, 6.0):
         model = tiara(case.model, alpha=alpha, corner_strength=0.0)
-        _, surveys = survey.with_and_without(model, case.prompt(1), latent, 81, 0.5, -1)
-        diagonals += [float(each.means()[0].diagonal().mean()) for each in surveys]
+        _, maps = inspector.with_and_without(model, case.prompt(1), latent, 81, 0.5, -1)
+        diagonals += [float(each.means()[0].diagonal().mean()) for each in maps]
     assert diagonals[0] == diagonals[2] > diagonals[1] > diagonals[3]
 
 

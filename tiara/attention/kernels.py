@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from . import corrected, fused, grouped
+from . import cpu_route, gpu_route, logsumexp
 from .grid import Grid, join, mask_rows, pick_keys
 from .motion import Reweighting
 
@@ -14,7 +14,7 @@ def reweighted(
     """TiARA attention for the video queries of the frames `rows`."""
     if grid.frames == k.shape[2]:
         return _temporal(q, k, v, mask, grid, rows, settings)
-    same_spot = corrected.attend if q.device.type == "cpu" else grouped.attend
+    same_spot = cpu_route.attend if q.device.type == "cpu" else gpu_route.attend
     kernel = _whole_frame if settings.whole_frame else same_spot
     return kernel(q, k, v, mask, grid, rows, settings)
 
@@ -24,7 +24,7 @@ def _temporal(
 ) -> Tensor:
     """One token per frame, as in 2D+1D models: the whole map is small."""
     out = torch.empty_like(q)
-    for part in fused.chunks(len(q), q):
+    for part in logsumexp.chunks(len(q), q):
         queries, keys, values = (x[part].float().unbind(1) for x in (q, k.mT, v))
         logits = queries[0].new_empty(len(queries), len(queries[0]), len(rows), grid.frames)
         # Head by head, the products read the host's layout as it is; all heads at once would need copies.
@@ -49,7 +49,7 @@ def _whole_frame(
     outputs = []
     for index, frame in enumerate(rows):
         own = slice(index * grid.spots, (index + 1) * grid.spots)
-        parts = [fused.attend(q[:, :, own], *pick_keys(k, v, mask_rows(mask, own), group)) for group in groups]
+        parts = [logsumexp.attend(q[:, :, own], *pick_keys(k, v, mask_rows(mask, own), group)) for group in groups]
         lse = torch.stack([lse for _, lse in parts], dim=-1)
         if mask is not None:  # the kernels report a log-sum-exp of 0 for a frame that is wholly masked
             visible = [join([mask[..., span] for span in group], 3).amax(-1, keepdim=True) for group in groups]

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import levels
+from . import solver
 from .plan import Sweep, View, Window
 
 _START, _STEP, _SHOW = range(3)
@@ -43,7 +43,7 @@ class State:
 @dataclass(frozen=True)
 class Engine:
     sigmas: Sequence[float]
-    convention: levels.Convention
+    convention: solver.Convention
     seed: int
     second_order: bool = False
     eta: float = 0.0
@@ -125,11 +125,11 @@ class Engine:
         index, sigmas = state.steps[frame], self.sigmas
         estimate = aim = state.pending[frame]
         if self.second_order and index:
-            aim = levels.extrapolate(
+            aim = solver.extrapolate(
                 self.convention, estimate, state.estimates[frame], (sigmas[index - 1], sigmas[index], sigmas[index + 1])
             )
         noise = partial(self.noise, estimate, _STEP, frame, index)
-        state.x[frame] = levels.step(
+        state.x[frame] = solver.step(
             self.convention, state.x[frame], aim, sigmas[index], sigmas[index + 1], self.eta, noise
         )
         state.steps[frame] += 1

@@ -1,0 +1,1 @@
+"""Decoding, pictures, text encoders, the language model and the demo model."""

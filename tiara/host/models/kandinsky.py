@@ -1,0 +1,32 @@
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .adapter import Family
+from .text import FrameTexts
+
+
+class Kandinsky5(Family):
+    name = "Kandinsky 5"
+    networks = ("Kandinsky5",)
+
+    def blocks(self) -> Sequence[Any]:
+        return self.network.visual_transformer_blocks
+
+    def self_attention(self) -> Iterable[tuple[int, Any]]:
+        return enumerate(block.self_attention for block in self.blocks())
+
+    def cross_attention(self) -> Iterable[tuple[int, Any]]:
+        return enumerate(block.cross_attention for block in self.blocks())
+
+    def separate_texts(self, texts: FrameTexts) -> None:
+        super().separate_texts(texts)
+
+        def one_by_one(forward: Any, context: Tensor, time: Tensor, positions: Tensor, **kwargs: Any) -> Tensor:
+            parts = context.split(list(texts.streams(0).lengths), dim=1)
+            return torch.cat([forward(part, time, positions[:, : part.shape[1]], **kwargs) for part in parts], dim=1)
+
+        for block in self.network.text_transformer_blocks:
+            self.call.wrap(block, one_by_one)

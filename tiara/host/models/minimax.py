@@ -1,0 +1,51 @@
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from .adapter import Family
+from .text import FrameTexts, Text
+
+
+class MiniMaxH3(Family):
+    name = "MiniMax H3"
+    networks = ("MiniMaxH3Model",)
+
+    @classmethod
+    def video_frame(cls, latent: int) -> int:
+        return latent // 5 * 17 + latent % 5 * 4  # five latents hold 1, 4, 4, 4 and 4 frames
+
+    @classmethod
+    def latents_for(cls, video_frames: int) -> int:
+        return (video_frames - 1) // 17 * 5 + (video_frames - 1) % 17 // 4 + 1
+
+    def self_attention(self) -> Iterable[tuple[int, Any]]:
+        return enumerate(block.attn for block in self.blocks())
+
+    def other_tokens(self) -> tuple[int | None, int | None]:
+        return None, 0
+
+    def prepare_text(self, text: Text, extras: dict[str, Any]) -> Text:
+        if text.embedding.shape[1] != self.inputs["c_crossattn"].shape[1]:
+            raise ValueError(
+                "MiniMax H3 places the video after the text, so prompts must be equally long. Use Prompt Align with padding."
+            )
+        embedding = text.embedding.to(self.call.model.get_dtype_inference())
+        return replace(text, embedding=self.network.preprocess_text_embeds(embedding))
+
+    def separate_texts(self, texts: FrameTexts) -> None:
+        """Repeats the text segment of the packed layout, so that every stream has the same positions."""
+        self.joint_texts = texts
+        payload = dict(self.inputs["minimax_payload"])
+        layout = payload["layout"] = copy(payload["layout"])
+        length, count = layout.signature[0], len(texts.texts)
+        added = length * (count - 1)
+        layout.signature = (length + added, *layout.signature[1:])
+        layout.seq_len += added
+        layout.position_ids = torch.cat([layout.position_ids[:length]] * (count - 1) + [layout.position_ids])
+        layout.segments = [(start and start + added, stop + added, kind) for start, stop, kind in layout.segments]
+        if "text_token_tags" in payload:
+            payload["text_token_tags"] = payload["text_token_tags"].flatten().repeat(count)
+        self.inputs["minimax_payload"] = payload

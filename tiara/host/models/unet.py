@@ -1,0 +1,96 @@
+"""The paper's own setting: U-Nets with 2D + 1D attention, whose frames lie along the batch."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from math import lcm
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .adapter import Family
+from .call import Call, Handler
+from .text import FrameTexts
+
+
+def _inside(module: Any, class_name: str) -> list[Any]:
+    return [child for child in module.modules() if type(child).__name__ == class_name]
+
+
+class _UNet(Family):
+    """A layer is one of the U-Net's input, middle and output blocks, counted in that order."""
+
+    frame_axis = 0
+    frames_per_latent = 1
+    takes_levels = True
+
+    def __init__(self, call: Call) -> None:
+        super().__init__(call)
+        self.spots = 1
+
+    def count_latents(self, shape: Sequence[int]) -> int:
+        return shape[0] // len(self.call.options["cond_or_uncond"])
+
+    def blocks(self) -> Sequence[Any]:
+        return [*self.network.input_blocks, self.network.middle_block, *self.network.output_blocks]
+
+    def decoder_start(self) -> int:
+        return len(self.network.input_blocks) + 1
+
+    def _each(self, class_name: str) -> list[tuple[int, Any]]:
+        return [(layer, found) for layer, block in enumerate(self.blocks()) for found in _inside(block, class_name)]
+
+    def set_timesteps(self, timesteps: Tensor) -> None:
+        super().set_timesteps(timesteps.flatten())
+
+
+class SVD(_UNet):
+    name = "Stable Video Diffusion"
+    networks = ("SVD_img2vid",)
+    takes_text = False
+
+    def self_attention(self) -> Iterable[tuple[int, Any]]:
+        return [
+            (layer, block.attn1) for layer, found in self._each("SpatialVideoTransformer") for block in found.time_stack
+        ]
+
+
+class AnimateDiff(_UNet):
+    name = "SD1.5 and SDXL with AnimateDiff-Evolved"
+    networks = ("UNetModel",)
+
+    def __init__(self, call: Call) -> None:
+        super().__init__(call)
+        self._temporal = self._each("VersatileAttention")  # the motion modules are in the U-Net only while it samples
+        if not self._temporal:
+            raise ValueError(
+                "This image model has no motion module. Add one with AnimateDiff-Evolved, or load a video model."
+            )
+
+    def sub_window(self) -> Sequence[int] | None:
+        return self.call.options.get("ad_params", {}).get("sub_idxs")
+
+    def self_attention(self) -> Iterable[tuple[int, Any]]:
+        return self._temporal
+
+    def intercept(self, module: Any, handler: Handler) -> None:
+        self.call.intercept_attribute(module, "actual_attention", handler)
+
+    def set_texts(self, texts: FrameTexts) -> None:
+        # Repeating a whole text leaves cross-attention as it is.
+        length = lcm(*(text.mask.shape[1] for text in texts.texts))
+        bank = torch.cat([text.embedding.repeat(1, length // text.mask.shape[1], 1) for text in texts.texts])
+        clips = len(self.call.x) // self.latents
+        early, late = list(texts.early) * clips, list(texts.late) * clips
+        self.inputs["c_crossattn"] = bank[late]
+        if "y" in self.inputs and (pooled := texts.pooled) is not None:  # SDXL: the pooled text, then the picture size
+            self.inputs["y"] = torch.cat([pooled[late], self.inputs["y"][:, pooled.shape[1] :].to(pooled)], dim=1)
+
+        def read(own: Tensor, forward: Any, x: Tensor, context: Tensor, **kwargs: Any) -> Tensor:
+            return forward(x, context=own.to(context), **kwargs)
+
+        if early != late:
+            around = partial(read, bank[early])
+            for layer, block in self._each("BasicTransformerBlock"):
+                if layer < texts.from_layer:
+                    self.call.wrap(block, around)

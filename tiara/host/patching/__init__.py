@@ -1,0 +1,1 @@
+"""The wrappers through which TiARA, PromptBlend and the samplers reach a model call."""

@@ -1,0 +1,1 @@
+"""From a sampler node's inputs to a long latent."""

@@ -1,0 +1,1 @@
+"""Each plan is a generator of windows."""
