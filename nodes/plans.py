@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from ..tiara.host.models import Family
 from ..tiara.sampling.plans.queue import Queue
 from ..tiara.sampling.plans.rollout import Guidance, Rollout
+from ..tiara.sampling.timeline import TimeGrid
 
 
 def queue(
-    base: Queue, family: type[Family], preset: str, cfg: float, block: int = -1, lag: int = -1, context: int = -1,
+    base: Queue, grid: TimeGrid, preset: str, cfg: float, block: int = -1, lag: int = -1, context: int = -1,
     context_noise: float = -1.0, guide_frames: int = -1, shift_windows: str = "preset", finish_steps: int = -1,
     tail_correlation: float = -1.0, history_scale: float = -1.0,
 ) -> Queue:  # fmt: skip
@@ -27,7 +27,7 @@ def queue(
         "tail_correlation": tail_correlation,
         "history_scale": history_scale,
     }
-    changes: dict[str, Any] = {name: family.latents_in(value) for name, value in lengths.items() if value >= 0}
+    changes: dict[str, Any] = {name: grid.latents_in(value) for name, value in lengths.items() if value >= 0}
     changes |= {name: value for name, value in others.items() if value >= 0}
     if shift_windows != "preset":
         changes["shifting"] = shift_windows == "on"
@@ -40,9 +40,9 @@ def queue(
 
 
 def rollout(
-    window: int, family: type[Family], level: Callable[[float], float], top: float, scheme: str, history_scale: float,
+    window: int, grid: TimeGrid, level: Callable[[float], float], top: float, scheme: str, history_scale: float,
     context: int = -1, fractional_level: float = 0.3, stabilisation: float = 0.02,
 ) -> Rollout:  # fmt: skip
     """`level` turns a share of the training range into a noise level."""
     guidance = Guidance(scheme, history_scale, level(fractional_level), top)
-    return Rollout(window, window // 2 if context < 0 else family.latents_in(context), guidance, level(stabilisation))
+    return Rollout(window, window // 2 if context < 0 else grid.latents_in(context), guidance, level(stabilisation))

@@ -7,13 +7,13 @@ from typing import Any
 
 from aiohttp import web
 
-from ..tiara.host.models import Family
 from ..tiara.prompts import timeline
 from ..tiara.prompts.reader import Line, ScriptError
 from ..tiara.prompts.schedule import Schedule
 from ..tiara.prompts.script import Hold, Script, component_names, parse
 from ..tiara.sampling.plans.queue import Queue
 from ..tiara.sampling.plans.rollout import Rollout
+from ..tiara.sampling.timeline import TimeGrid
 from . import plans, widgets
 from .prompts import STANDARD
 
@@ -49,16 +49,16 @@ def cost(frames: int | None, stride: int, window: int, steps: int, cfg: float, *
     """Passes of one window through the model. Without `frames`, only the ratio to ordinary sampling holds."""
     if not (1 <= steps <= 1000 and 1 <= stride < window <= widgets.MAX_FRAMES):
         raise ValueError("window must hold at least two latent frames, and steps must lie between 1 and 1000.")
-    family: type[Family] = type("Strided", (Family,), {"frames_per_latent": stride})
-    size, length = family.latents_for(window), family.latents_for(max(1, frames or COUNTED_WINDOWS * window))
+    grid = TimeGrid(stride)
+    size, length = grid.latents_for(window), grid.latents_for(max(1, frames or COUNTED_WINDOWS * window))
     counted = min(length, COUNTED_WINDOWS * size)
     if counted * steps > MAX_COUNTED:
         raise ValueError("This run is too large to count.")
     plan: Queue | Rollout
     if "preset" in settings:
-        plan = plans.queue(Queue.preset(settings["preset"], size, steps), family, cfg=cfg, **settings)
+        plan = plans.queue(Queue.preset(settings["preset"], size, steps), grid, cfg=cfg, **settings)
     else:
-        plan = plans.rollout(size, family, float, 1.0, **settings)
+        plan = plans.rollout(size, grid, float, 1.0, **settings)
     passes = 0
     for sweep in plan.sweeps(counted, [1 - step / steps for step in range(steps + 1)]):
         passes += sum(1 + bool(view.text and cfg != 1) for each in sweep.windows for view in each.views)

@@ -182,7 +182,7 @@ class QueueSampler(io.ComfyNode):
         finisher = None if low_noise_model is None else job.guided.with_model(low_noise_model)
 
         def sampling(base: queue.Queue, usual_eta: float, unnamed: tuple[str, ...] = ()) -> Sampling:
-            plan = plans.queue(base, job.guided.family, preset, job.guided.cfg, **settings)
+            plan = plans.queue(base, job.guided.family.grid, preset, job.guided.cfg, **settings)
             plan = replace(plan, clean_given=job.takes_clean_frames)
             if finisher:
                 plan = replace(plan, finish=job.steps_below(low_noise_below), finish_together=preset == "miga")
@@ -267,7 +267,7 @@ class HistorySampler(io.ComfyNode):
         if keyframes is not None:
             job.place(keyframes, keyframe_frames)
         size = job.window(window)
-        plan = plans.rollout(size, job.guided.family, job.level, job.levels[0], **settings)
+        plan = plans.rollout(size, job.guided.family.grid, job.level, job.levels[0], **settings)
         engine = Engine(job.levels, job.convention, seed, solver == "dpmpp_2m", eta)
         sweeps = partial(plan.sweeps, job.length, job.levels, job.known.keys())
         return io.NodeOutput(_named(cls, Sampling(job, engine, sweeps, size), resume, plan).run())

@@ -48,12 +48,11 @@ def windowed(model, length, overlap, dim=2, schedule="standard_static", **option
     return kind.execute(model, length, overlap, schedule, dim=dim, **settings).args[0]
 
 
-def denoise(model, x, positive, sigma=0.6, negative=None, **options):
+def denoise(model, x, positive, sigma=0.6, negative=None):
     """One guided estimate of x0, as a list of the video and any audio."""
 
     class Once(comfy.samplers.Sampler):
         def sample(self, guider, sigmas, extra_args, callback, noise, *_):
-            extra_args["model_options"]["transformer_options"].update(options)
             return guider(noise, sigmas[0].expand(len(noise)), **extra_args)
 
     guider = comfy.samplers.CFGGuider(model)

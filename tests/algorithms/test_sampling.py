@@ -27,7 +27,7 @@ def run(engine, sweeps, shape, denoise, known=None, batch=2):
 def mixing(request):
     """A stand-in model whose every output depends on every input frame, level and position."""
     weights = (
-        torch.tensor(request.view.levels).view(-1, 1, 1, 1, 1) + torch.arange(len(request.x)).view(-1, 1, 1, 1, 1) / 9
+        torch.tensor(request.view.sigmas).view(-1, 1, 1, 1, 1) + torch.arange(len(request.x)).view(-1, 1, 1, 1, 1) / 9
     )
     return torch.tanh(request.x * weights + (request.x * weights).mean(0))
 
@@ -43,7 +43,7 @@ def check(sweeps, length, sigmas, window, known):
             assert list(each.frames) == sorted(set(each.frames)) and each.frames[0] >= 0 and each.frames[-1] < length
             assert sum(view.weight for view in each.views) == pytest.approx(1)
             for view in each.views:
-                for frame, level in zip(each.frames, view.levels, strict=True):
+                for frame, level in zip(each.frames, view.sigmas, strict=True):
                     if frame in each.written:
                         assert level == sigmas[steps[frame]]
                     elif steps.get(frame) == 0:  # nothing is known of it yet
@@ -120,7 +120,7 @@ def test_fifo_in_its_steady_state_is_the_papers_iteration(context):
         before = list(queue)
         for first in range(0, 12, size - context):
             x, own = torch.stack(before[first : first + size]), slots[first : first + size]
-            estimate = mixing(type("Request", (), {"x": x, "view": type("View", (), {"levels": own})}))
+            estimate = mixing(type("Request", (), {"x": x, "view": type("View", (), {"sigmas": own})}))
             for place in range(context, size):
                 queue[first + place] = x[place] - (x[place] - estimate[place]) / own[place] / 12
         emitted.append(queue[context])
@@ -137,7 +137,7 @@ def test_default_context_poses_at_the_new_frames_level_with_less_noise():
         (13, 1, 4, 32, 32),
         lambda r: seen.append(r) or r.x * 0 + 5,
     )
-    assert seen[-1].view.levels == (0.5,) * 8 and seen[-1].window.written == tuple(range(8, 13))
+    assert seen[-1].view.sigmas == (0.5,) * 8 and seen[-1].window.written == tuple(range(8, 13))
     noise = 0.5 * plan.context_noise
     assert (float(seen[-1].x[:2].mean()), float(seen[-1].x[:2].std())) == pytest.approx(
         (5 * (1 - noise), noise), abs=0.02
@@ -168,7 +168,7 @@ def gaussian_error(convention, steps, preset="fifo", **options):
     sigmas = even(steps) if convention is solver.flow else [(2 * share + 0.3) ** 5 for share in even(steps - 1)] + [0.0]
 
     def denoise(request):
-        a, b = torch.tensor([convention(level) for level in request.view.levels]).T[..., None, None, None, None]
+        a, b = torch.tensor([convention(level) for level in request.view.sigmas]).T[..., None, None, None, None]
         return mean + a * spread**2 * (request.x - a * mean) / (a**2 * spread**2 + b**2)
 
     engine, shape = Engine(sigmas, convention, seed=1, **options), (12, 1, 4, 16, 16)
@@ -219,10 +219,10 @@ def test_tail_noise_is_correlated_and_keeps_its_variance():
 )
 def test_history_branches(scheme, scale, expected):
     views = Guidance(scheme, scale, 0.3, 1.0).views([0.0, 0.0, 0.6], (0, 1))
-    assert {view.levels: view.weight for view in views} == {
+    assert {view.sigmas: view.weight for view in views} == {
         (*history, 0.6): weight for history, weight in expected.items()
     }
-    assert [view.levels[:2] for view in views if view.blind] == [(1, 1)] * (scale != 1)
+    assert [view.sigmas[:2] for view in views if view.blind] == [(1, 1)] * (scale != 1)
 
 
 def test_rollout_shows_given_frames_clean_and_its_own_slightly_noised():
@@ -236,7 +236,7 @@ def test_rollout_shows_given_frames_clean_and_its_own_slightly_noised():
         {0: picture, 1: picture},
     )
     with_history, without = seen[-2:]
-    assert with_history.view.levels == (0, 0.02, 0.02, 0.02, 0.02, 0.5)
+    assert with_history.view.sigmas == (0, 0.02, 0.02, 0.02, 0.02, 0.5)
     assert torch.equal(with_history.x[0], picture) and float(with_history.x[1].std()) == pytest.approx(0.02, rel=0.1)
     assert abs(without.x[:5].mean()) < 0.1 and torch.equal(without.x[5], with_history.x[5])
     assert torch.allclose(state.x, torch.tensor(5.0))

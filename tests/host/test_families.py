@@ -139,7 +139,7 @@ def test_each_frame_gets_its_own_level(name, guided):
     x, positive, negative = case.latent(batch=2), case.prompt(1), case.prompt(2) if guided else None
     with replaced(case, own_token) as model:
         found = denoise(
-            wrappers.patched(model), x, positive, 0.9, negative, **{frames.KEY: (frames.Frames(range(FRAMES), levels),)}
+            wrappers.patched(model, windows=(frames.Frames(range(FRAMES), levels),)), x, positive, 0.9, negative
         )[0]
         for frame, level in enumerate(levels):
             expected = denoise(model, x, positive, level, negative)[0]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from . import solver
-from .plan import Sweep, View, Window
+from .plan import PAST, Sweep, View, Window
 
 _START, _STEP, _SHOW = range(3)
 
@@ -53,7 +53,7 @@ class Engine:
         return torch.from_numpy(np.random.default_rng([*key, self.seed]).standard_normal(like.shape, np.float32))
 
     def start(self, shape: Sequence[int], known: Mapping[int, Tensor]) -> State:
-        """Noise at the top level, except for the `known` frames."""
+        """Noise at the top sigma, except for the `known` frames."""
         x = torch.empty(tuple(shape))
         u, v = (2 * torch.fft.fftfreq(size) for size in shape[-2:])
         gain = self.tail_correlation * torch.exp(-(u[:, None] ** 2 + v**2) / (2 * 0.25**2))
@@ -91,15 +91,15 @@ class Engine:
 
     def _estimate(self, state: State, windows: Sequence[Window], denoise: Denoiser) -> dict[int, Tensor]:
         @cache
-        def shown(share: float, frame: int, level: float) -> Tensor:
-            if level == self.sigmas[state.steps[frame]]:
+        def shown(share: float, frame: int, sigma: float) -> Tensor:
+            if sigma == self.sigmas[state.steps[frame]]:
                 return state.x[frame]
-            a, b = self.convention(level)
+            a, b = self.convention(sigma)
             clean = state.estimates.get(frame, state.x[frame])
             return self.noise(clean, _SHOW, frame, state.sweep).mul_(share * b).add_(clean, alpha=a + (1 - share) * b)
 
         def request(window: Window, view: View) -> Request:
-            x = torch.stack(list(map(partial(shown, view.noise_share), window.frames, view.levels)))
+            x = torch.stack(list(map(partial(shown, view.noise_share), window.frames, view.sigmas)))
             return Request(x, window, view, self._past(state, window, view) if view.history_scale > 1 else None)
 
         requests = [request(window, view) for window in windows for view in window.views]
@@ -113,10 +113,10 @@ class Engine:
     def _past(self, state: State, window: Window, view: View) -> Tensor:
         """Each channel's mean is left out, so that guidance pushes neither brightness nor tint and night can fall."""
         past = state.x.new_zeros(len(window.frames), *state.x.shape[1:])
-        for own, frame, level in zip(past, window.frames, view.levels, strict=True):
-            if frame < window.written[0] and state.steps[frame] and level:
-                a, b = self.convention(level)
-                posed = level != self.sigmas[state.steps[frame]]
+        for own, frame, role, sigma in zip(past, window.frames, window.roles, view.sigmas, strict=True):
+            if role in PAST and state.steps[frame] and sigma:
+                a, b = self.convention(sigma)
+                posed = sigma != self.sigmas[state.steps[frame]]
                 clean = state.estimates.get(frame, state.x[frame])
                 torch.mul(clean - clean.mean((-1, -2), keepdim=True), a + posed * (1 - view.noise_share) * b, out=own)
         return past

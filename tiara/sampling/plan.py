@@ -1,7 +1,21 @@
 """What a plan is made of."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class Role(Enum):
+    """What a window does with one of its frames."""
+
+    WRITE = auto()
+    CONTEXT = auto()  # read: the frames just before those written
+    MEMORY = auto()  # read: from further back
+    GIVEN = auto()  # read: the user's own
+    AHEAD = auto()  # read: later frames, which another window writes
+
+
+PAST = (Role.CONTEXT, Role.MEMORY, Role.GIVEN)
 
 
 @dataclass(frozen=True)
@@ -11,7 +25,7 @@ class View:
     A frame that is listed at another level than its own is shown as its latest estimate of x0, freshly noised.
     """
 
-    levels: tuple[float, ...]
+    sigmas: tuple[float, ...]
     weight: float = 1.0  # the weights of a window's views sum to 1
     text: float = 0.0  # its share of the text guidance; these sum to 1 too
     noise_share: float = 1.0  # below 1, such frames get less noise and more signal than their level implies
@@ -22,9 +36,31 @@ class View:
 @dataclass(frozen=True)
 class Window:
     frames: tuple[int, ...]
-    written: tuple[int, ...]  # the frames that take a step
-    views: tuple[View, ...]
-    anchors: tuple[int, ...] = ()  # positions of history and guide frames
+    roles: tuple[Role, ...]
+    views: tuple[View, ...] = ()  # none if the user's own solver steps it
+    anchors: tuple[int, ...] = ()  # positions of finished frames, which TiARA's corners spare
+
+    def having(self, role: Role) -> tuple[int, ...]:
+        return tuple(frame for frame, own in zip(self.frames, self.roles, strict=True) if own is role)
+
+    @property
+    def written(self) -> tuple[int, ...]:
+        return self.having(Role.WRITE)
+
+
+def roles_of(frames: Sequence[int], written: range, given: Set[int], memory: int = 0) -> tuple[Role, ...]:
+    """The first `memory` frames come from further back."""
+
+    def role(position: int, frame: int) -> Role:
+        if frame in given:
+            return Role.GIVEN
+        if frame in written:
+            return Role.WRITE
+        if frame >= written.stop:
+            return Role.AHEAD
+        return Role.MEMORY if position < memory else Role.CONTEXT
+
+    return tuple(role(position, frame) for position, frame in enumerate(frames))
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,30 @@
-"""One adapter for each model family."""
+"""The model families: the facts about each, and its adapter for one model call."""
 
-from typing import Any
+from comfy.model_base import BaseModel
 
-from .adapter import Family
+from .adapter import Adapter
 from .call import network_of
-from .cogvideox import CogVideoX
-from .cosmos import Cosmos, CosmosPredict2
-from .hunyuan import HunyuanVideo
-from .kandinsky import Kandinsky5
-from .ltx import LTX2, LTXVideo
-from .minimax import MiniMaxH3
-from .mochi import Mochi
-from .unet import SVD, AnimateDiff
-from .wan import Wan, WanControlled
+from .cogvideox import COGVIDEOX
+from .cosmos import COSMOS, COSMOS_PREDICT2
+from .family import Family
+from .hunyuan import HUNYUAN_VIDEO
+from .kandinsky import KANDINSKY_5
+from .ltx import LTX_2, LTX_VIDEO
+from .minimax import MINIMAX_H3
+from .mochi import MOCHI
+from .unet import ANIMATEDIFF, STABLE_VIDEO
+from .wan import WAN, WAN_CONTROLLED
 
-FAMILIES: tuple[type[Family], ...] = (
-    Wan, WanControlled, LTXVideo, LTX2, HunyuanVideo, CogVideoX, MiniMaxH3, SVD, AnimateDiff, Mochi, Cosmos,
-    CosmosPredict2, Kandinsky5,
+__all__ = ["FAMILIES", "Adapter", "Family", "family_of"]
+
+FAMILIES = (
+    WAN, WAN_CONTROLLED, LTX_VIDEO, LTX_2, HUNYUAN_VIDEO, COGVIDEOX, MINIMAX_H3, STABLE_VIDEO, ANIMATEDIFF, MOCHI, COSMOS,
+    COSMOS_PREDICT2, KANDINSKY_5,
 )  # fmt: skip
 
 
-def family_of(model: Any, feature: str, *, text: bool = False) -> type[Family]:
-    """The adapter for the host's BaseModel. Raises if there is none, or if it lacks what `feature` needs."""
+def family_of(model: BaseModel, feature: str, *, text: bool = False) -> Family:
+    """Raises if the model is of no known family, or lacks what `feature` needs."""
     names = {type(model).__name__, type(network_of(model)).__name__}
     able = [family for family in FAMILIES if family.takes_text or not text]
     found = next((family for family in FAMILIES if not names.isdisjoint(family.networks)), None)

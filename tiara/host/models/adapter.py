@@ -1,4 +1,4 @@
-"""What TiARA, PromptBlend and the samplers need to know about a model."""
+"""Where TiARA, PromptBlend and the samplers reach into one call of a model."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -11,21 +11,17 @@ from ...attention import streams
 from ...attention.grid import Attend, Grid
 from ..report import HostChanged
 from .call import Call, Handler, network_of
+from .family import Family
 from .text import FrameTexts, Text
 
 
-class Family:
-    """An adapter for one model call. The defaults suit a diffusion transformer with 2 x 2 patches."""
+class Adapter:
+    """The defaults suit a diffusion transformer with 2 x 2 patches."""
 
-    name: ClassVar[str]
-    networks: ClassVar[tuple[str, ...]]  # the host's class names
-    frame_axis: ClassVar[int] = 2
-    frames_per_latent: ClassVar[int] = 4
-    takes_text: ClassVar[bool] = True
-    takes_levels: ClassVar[bool] = False
     patch: ClassVar[int] = 2
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, family: Family, call: Call) -> None:
+        self.family = family
         self.call, self.inputs, self.network = call, call.inputs, network_of(call.model)
         # With sound, the sampler sees video and audio as one flat pack.
         shape = self.shape = self.inputs["latent_shapes"][0] if call.x.ndim == 3 else call.x.shape
@@ -35,23 +31,9 @@ class Family:
 
     # Time
 
-    @classmethod
-    def video_frame(cls, latent: int) -> int:
-        """The last video frame that a latent frame holds."""
-        return latent * cls.frames_per_latent
-
-    @classmethod
-    def latents_for(cls, video_frames: int) -> int:
-        return (video_frames - 1) // cls.frames_per_latent + 1
-
-    @classmethod
-    def latents_in(cls, video_frames: int) -> int:
-        """The same for a stretch in mid-video, which has no single first picture."""
-        return max(min(video_frames, 1), round(video_frames / cls.frames_per_latent))
-
     def count_latents(self, shape: Sequence[int]) -> int:
         if len(shape) != 5:
-            raise ValueError(f"This {self.name} model is making an image. Give the sampler a video latent.")
+            raise ValueError(f"This {self.family.name} model is making an image. Give the sampler a video latent.")
         return shape[2]
 
     def token_frames(self) -> Sequence[int]:
@@ -92,7 +74,7 @@ class Family:
         spare = tokens - frames * self.spots - (before or 0) - (after or 0)
         if spare < 0 or (spare and None not in (before, after)):
             raise HostChanged(
-                f"{self.name} attends over {tokens} tokens, which does not fit {frames} frames of {self.spots}"
+                f"{self.family.name} attends over {tokens} tokens, which does not fit {frames} frames of {self.spots}"
             )
         return Grid(frames, self.spots, spare if before is None else before)
 

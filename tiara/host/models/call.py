@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from comfy.model_base import BaseModel
 from torch import Tensor
 
 from ...attention.grid import Attend
@@ -23,13 +24,13 @@ def _eager(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
-def network_of(model: Any) -> Any:
+def network_of(model: BaseModel) -> Any:
     return getattr(model.diffusion_model, "_orig_mod", model.diffusion_model)
 
 
 @dataclass
 class Call:
-    model: Any  # the host's BaseModel
+    model: BaseModel
     x: Tensor
     inputs: dict[str, Any]  # the keyword arguments of apply_model
     undo: ExitStack = field(default_factory=ExitStack)

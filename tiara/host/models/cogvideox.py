@@ -4,15 +4,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .adapter import Family
+from .adapter import Adapter
+from .family import Family
 from .text import FrameTexts
 
 
-class CogVideoX(Family):
-    name = "CogVideoX"
-    networks = ("CogVideoXTransformer3DModel",)
-    takes_levels = True
-
+class CogVideoX(Adapter):
     def token_frames(self) -> Sequence[int]:
         group = self.network.patch_size_t or 1  # version 1.5 packs two latent frames into a token
         return [min(first + group, self.latents) - 1 for first in range(0, self.latents, group)]
@@ -48,3 +45,6 @@ class CogVideoX(Family):
             self.call.wrap(block.norm1, block_norm)
             self.call.wrap(block.norm2, block_norm)
         self.call.wrap(self.network.norm_out, lambda forward, x, temb: forward(folded(x), temb[rows:]).view_as(x))
+
+
+COGVIDEOX = Family("CogVideoX", ("CogVideoXTransformer3DModel",), CogVideoX, 49, takes_sigmas=True)

@@ -1,14 +1,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .adapter import Family
+from ...sampling.timeline import TimeGrid
+from .adapter import Adapter
+from .family import Family
 
 
-class Cosmos(Family):
-    name = "Cosmos 1"
-    networks = ("GeneralDIT",)
-    frames_per_latent = 8
-
+class Cosmos(Adapter):
     def blocks(self) -> Sequence[Any]:
         return list(self.network.blocks.values())
 
@@ -19,7 +17,5 @@ class Cosmos(Family):
         return enumerate(block.blocks[1].block.attn for block in self.blocks())
 
 
-class CosmosPredict2(Family):
-    name = "Cosmos Predict2"
-    networks = ("MiniTrainDIT",)
-    takes_levels = True
+COSMOS = Family("Cosmos 1", ("GeneralDIT",), Cosmos, 121, TimeGrid(8))
+COSMOS_PREDICT2 = Family("Cosmos Predict2", ("MiniTrainDIT",), Adapter, 93, takes_sigmas=True)

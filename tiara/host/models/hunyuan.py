@@ -5,18 +5,15 @@ import torch
 from comfy.ldm.flux.layers import timestep_embedding
 from torch import Tensor
 
-from .adapter import Family
+from .adapter import Adapter
 from .call import Call
+from .family import Family
 from .text import FrameTexts
 
 
-class HunyuanVideo(Family):
-    name = "HunyuanVideo and 1.5"
-    networks = ("HunyuanVideo",)
-    takes_levels = True
-
-    def __init__(self, call: Call) -> None:
-        super().__init__(call)
+class HunyuanVideo(Adapter):
+    def __init__(self, family: Family, call: Call) -> None:
+        super().__init__(family, call)
         height, width = self.network.patch_size[-2:]
         self.spots = (call.x.shape[-2] // height) * (call.x.shape[-1] // width)
         self._offsets: Tensor | None = None
@@ -109,3 +106,6 @@ class HunyuanVideo(Family):
     def _single_block(self, forward: Any, x: Tensor, vec: Tensor, **kwargs: Any) -> Tensor:
         kwargs["modulation_dims"] = self._spans(x.shape[1], video=True, text=x.shape[1] > self.latents * self.spots)
         return forward(x, vec=self._vectors(vec), **kwargs)
+
+
+HUNYUAN_VIDEO = Family("HunyuanVideo and 1.5", ("HunyuanVideo",), HunyuanVideo, 121, takes_sigmas=True)

@@ -4,14 +4,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .adapter import Family
+from .adapter import Adapter
+from .family import Family
 from .text import FrameTexts
 
 
-class Kandinsky5(Family):
-    name = "Kandinsky 5"
-    networks = ("Kandinsky5",)
-
+class Kandinsky5(Adapter):
     def blocks(self) -> Sequence[Any]:
         return self.network.visual_transformer_blocks
 
@@ -30,3 +28,6 @@ class Kandinsky5(Family):
 
         for block in self.network.text_transformer_blocks:
             self.call.wrap(block, one_by_one)
+
+
+KANDINSKY_5 = Family("Kandinsky 5", ("Kandinsky5",), Kandinsky5, 121)

@@ -6,15 +6,13 @@ import torch
 from torch import Tensor
 
 from ...attention.grid import pick_keys
-from .adapter import Family
+from ...sampling.timeline import TimeGrid
+from .adapter import Adapter
+from .family import Family
 from .text import FrameTexts, Text
 
 
-class LTXVideo(Family):
-    name = "LTX-Video"
-    networks = ("LTXVModel",)
-    frames_per_latent = 8
-    takes_levels = True
+class LTXVideo(Adapter):
     patch = 1
 
     def count_latents(self, shape: Sequence[int]) -> int:
@@ -45,9 +43,6 @@ class LTXVideo(Family):
 
 
 class LTX2(LTXVideo):
-    name = "LTX-2"
-    networks = ("LTXAVModel",)
-
     def prepare_text(self, text: Text, extras: dict[str, Any]) -> Text:
         embedding = self.network.preprocess_text_embeds(
             text.embedding.to(self.call.model.get_dtype_inference()), extras.get("unprocessed_ltxav_embeds", False)
@@ -60,3 +55,7 @@ class LTX2(LTXVideo):
         first = [streams.spans[streams.choice[0]]]
         for block in self.blocks():  # the audio reads the first frame's prompt
             self.call.intercept(block.audio_attn2, lambda q, k, v, mask, plain: plain(q, *pick_keys(k, v, mask, first)))
+
+
+LTX_VIDEO = Family("LTX-Video", ("LTXVModel",), LTXVideo, 97, TimeGrid(8), takes_sigmas=True)
+LTX_2 = Family("LTX-2", ("LTXAVModel",), LTX2, 121, TimeGrid(8), takes_sigmas=True)

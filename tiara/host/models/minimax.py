@@ -5,22 +5,13 @@ from typing import Any
 
 import torch
 
-from .adapter import Family
+from ...sampling.timeline import ChunkedGrid
+from .adapter import Adapter
+from .family import Family
 from .text import FrameTexts, Text
 
 
-class MiniMaxH3(Family):
-    name = "MiniMax H3"
-    networks = ("MiniMaxH3Model",)
-
-    @classmethod
-    def video_frame(cls, latent: int) -> int:
-        return latent // 5 * 17 + latent % 5 * 4  # five latents hold 1, 4, 4, 4 and 4 frames
-
-    @classmethod
-    def latents_for(cls, video_frames: int) -> int:
-        return (video_frames - 1) // 17 * 5 + (video_frames - 1) % 17 // 4 + 1
-
+class MiniMaxH3(Adapter):
     def self_attention(self) -> Iterable[tuple[int, Any]]:
         return enumerate(block.attn for block in self.blocks())
 
@@ -49,3 +40,6 @@ class MiniMaxH3(Family):
         if "text_token_tags" in payload:
             payload["text_token_tags"] = payload["text_token_tags"].flatten().repeat(count)
         self.inputs["minimax_payload"] = payload
+
+
+MINIMAX_H3 = Family("MiniMax H3", ("MiniMaxH3Model",), MiniMaxH3, 124, ChunkedGrid())

@@ -8,8 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .adapter import Family
+from ...sampling.timeline import TimeGrid
+from .adapter import Adapter
 from .call import Call, Handler
+from .family import Family
 from .text import FrameTexts
 
 
@@ -17,15 +19,11 @@ def _inside(module: Any, class_name: str) -> list[Any]:
     return [child for child in module.modules() if type(child).__name__ == class_name]
 
 
-class _UNet(Family):
+class _UNet(Adapter):
     """A layer is one of the U-Net's input, middle and output blocks, counted in that order."""
 
-    frame_axis = 0
-    frames_per_latent = 1
-    takes_levels = True
-
-    def __init__(self, call: Call) -> None:
-        super().__init__(call)
+    def __init__(self, family: Family, call: Call) -> None:
+        super().__init__(family, call)
         self.spots = 1
 
     def count_latents(self, shape: Sequence[int]) -> int:
@@ -45,10 +43,6 @@ class _UNet(Family):
 
 
 class SVD(_UNet):
-    name = "Stable Video Diffusion"
-    networks = ("SVD_img2vid",)
-    takes_text = False
-
     def self_attention(self) -> Iterable[tuple[int, Any]]:
         return [
             (layer, block.attn1) for layer, found in self._each("SpatialVideoTransformer") for block in found.time_stack
@@ -56,11 +50,8 @@ class SVD(_UNet):
 
 
 class AnimateDiff(_UNet):
-    name = "SD1.5 and SDXL with AnimateDiff-Evolved"
-    networks = ("UNetModel",)
-
-    def __init__(self, call: Call) -> None:
-        super().__init__(call)
+    def __init__(self, family: Family, call: Call) -> None:
+        super().__init__(family, call)
         self._temporal = self._each("VersatileAttention")  # the motion modules are in the U-Net only while it samples
         if not self._temporal:
             raise ValueError(
@@ -94,3 +85,17 @@ class AnimateDiff(_UNet):
             for layer, block in self._each("BasicTransformerBlock"):
                 if layer < texts.from_layer:
                     self.call.wrap(block, around)
+
+
+STABLE_VIDEO = Family(
+    "Stable Video Diffusion", ("SVD_img2vid",), SVD, 25, TimeGrid(1), frame_axis=0, takes_text=False, takes_sigmas=True
+)
+ANIMATEDIFF = Family(
+    "SD1.5 and SDXL with AnimateDiff-Evolved",
+    ("UNetModel",),
+    AnimateDiff,
+    16,
+    TimeGrid(1),
+    frame_axis=0,
+    takes_sigmas=True,
+)

@@ -1,17 +1,14 @@
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from .adapter import Family
+from .adapter import Adapter
+from .family import Family
 
 
-class Wan(Family):
-    name = "Wan"
-    networks: ClassVar[tuple[str, ...]] = ("WanModel",)
-    takes_levels = True
-
+class Wan(Adapter):
     def given_frames(self) -> Tensor | None:
         concat = self.inputs.get("c_concat")
         if concat is not None and concat.shape[1] == 20:  # four mask channels, then the start image's latent
@@ -39,19 +36,7 @@ class Wan(Family):
 
 
 class WanControlled(Wan):
-    """Variants that follow a control video, a camera path, a pose or a sound track, which our samplers cannot cut into windows."""
-
-    name = "Wan VACE, Camera, Animate, S2V, HuMo and SCAIL"
-    networks = (
-        "VaceWanModel",
-        "CameraWanModel",
-        "AnimateWanModel",
-        "WanModel_S2V",
-        "HumoWanModel",
-        "SCAILWanModel",
-        "SCAIL2WanModel",
-    )
-    takes_levels = False
+    """Variants that follow a control video, a camera path, a pose or a sound track."""
 
     def other_tokens(self) -> tuple[int | None, int | None]:
         reference = self.inputs.get("reference_latent")
@@ -71,3 +56,21 @@ class WanControlled(Wan):
 
     def cross_attention(self) -> Iterable[tuple[int, Any]]:
         return [(layer, block.cross_attn) for layer, block in self._with_side_blocks()]
+
+
+WAN = Family("Wan", ("WanModel",), Wan, 81, takes_sigmas=True, other_trained_frames={"WAN22": 121})
+WAN_CONTROLLED = Family(
+    "Wan VACE, Camera, Animate, S2V, HuMo and SCAIL",
+    (
+        "VaceWanModel",
+        "CameraWanModel",
+        "AnimateWanModel",
+        "WanModel_S2V",
+        "HumoWanModel",
+        "SCAILWanModel",
+        "SCAIL2WanModel",
+    ),
+    WanControlled,
+    81,
+    other_trained_frames={"WAN22_Animate": 77, "WAN22_S2V": 77, "WAN21_HuMo": 97},
+)

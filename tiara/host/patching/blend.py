@@ -10,7 +10,8 @@ import torch
 from ...prompts.reader import Line
 from ...prompts.schedule import Mix, Schedule
 from ...prompts.script import Hold, arrange
-from ..models import Family
+from ...sampling.timeline import TimeGrid
+from ..models import Adapter
 from ..models.text import Conditioning, FrameTexts, Text
 from ..report import HostChanged
 from .frames import Frames, StepRange
@@ -62,7 +63,7 @@ class Blend:
 
 
 class BlendCond(comfy.conds.CONDConstant):
-    """Rides in a conditioning until a sampling run replaces it with a `BlendedTexts`."""
+    """Rides in a conditioning until a sampling run replaces it with `BlendedTexts`."""
 
     def process_cond(self, batch_size: int, **kwargs: Any) -> Any:
         raise HostChanged(
@@ -72,36 +73,37 @@ class BlendCond(comfy.conds.CONDConstant):
 
 @dataclass(eq=False)
 class BlendedTexts:
-    """A blend's texts for one sampling run."""
+    """A blend's texts for one video."""
 
     blend: Blend
-    family: type[Family]
+    grid: TimeGrid
     _encoded: dict[Mix, Text] = field(default_factory=dict)
     _prepared: dict[Mix, Text] = field(default_factory=dict)
 
     def encode_transitions(self, latents: int) -> None:
         """Done before the video model is loaded, so that it and the text encoder need not take turns."""
         if self.blend.on_inputs and (encode := self.blend.prompts.encode_mix):
-            mixes = {self.blend.schedule.mix(self.family.video_frame(latent), True, True) for latent in range(latents)}
+            mixes = {self.blend.schedule.mix(self.grid.video_frame(latent), True, True) for latent in range(latents)}
             self._encoded = {mix: Text.of(encode(mix)) for mix in sorted(mixes) if mix.weight}
 
     def mixes(self, sampling: Any, frames: Frames) -> tuple[tuple[Mix, ...], tuple[Mix, ...]]:
         """Each latent frame's mix below `from_layer`, and from it on."""
-        inside = self.blend.steps.holds(sampling, frames.levels)
-        times = [self.family.video_frame(index) for index in frames.indices]
+        inside = self.blend.steps.holds(sampling, frames.sigmas)
+        times = [self.grid.video_frame(index) for index in frames.indices]
         early, late = (
             tuple(self.blend.schedule.mix(time, flag, decoder) for time, flag in zip(times, inside, strict=True))
             for decoder in (False, True)
         )
         return early, late
 
-    def install(self, family: Family, frames: Frames) -> None:
-        from_layer = family.decoder_start() if self.blend.from_layer is None else self.blend.from_layer
+    def install(self, adapter: Adapter, frames: Frames) -> None:
+        from_layer = adapter.decoder_start() if self.blend.from_layer is None else self.blend.from_layer
         early, late = (
-            [mixes[f] for f in family.token_frames()] for mixes in self.mixes(family.call.model.model_sampling, frames)
+            [mixes[f] for f in adapter.token_frames()]
+            for mixes in self.mixes(adapter.call.model.model_sampling, frames)
         )
         early = late if from_layer == 0 else early
-        late = early if from_layer >= len(family.blocks()) else late
+        late = early if from_layer >= len(adapter.blocks()) else late
         places = {mix: place for place, mix in enumerate(dict.fromkeys([*early, *late]))}
         loaded: dict[Mix, Text] = {}
 
@@ -109,19 +111,19 @@ class BlendedTexts:
             if mix.weight and not self.blend.on_inputs:
                 return text(Mix(mix.first)).towards(text(Mix(mix.first + 1)), mix.weight)
             if mix not in loaded:
-                loaded[mix] = self._text(mix, family)
+                loaded[mix] = self._text(mix, adapter)
             return loaded[mix]
 
         texts = [text(mix) for mix in places]
-        family.set_texts(FrameTexts(texts, [places[mix] for mix in early], [places[mix] for mix in late], from_layer))
+        adapter.set_texts(FrameTexts(texts, [places[mix] for mix in early], [places[mix] for mix in late], from_layer))
 
-    def _text(self, mix: Mix, family: Family) -> Text:
-        device = family.call.x.device
+    def _text(self, mix: Mix, adapter: Adapter) -> Text:
+        device = adapter.call.x.device
         if mix in self._prepared:
             return self._prepared[mix].to(device)
         conditioning = self.blend.prompts.conditionings[mix.first]
         raw = (self._encoded[mix] if mix.weight else Text.of(conditioning)).to(device)
-        text = family.prepare_text(raw, conditioning[0][1])
+        text = adapter.prepare_text(raw, conditioning[0][1])
         if text is not raw:
             self._prepared[mix] = text.to(torch.device("cpu"))
         return text

@@ -5,18 +5,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import comfy.context_windows as core
+from comfy.model_patcher import ModelPatcher
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
 from ...attention.fusion import Fusion
-from ..models import AnimateDiff, family_of
-from . import attention, wrappers
+from ..models import family_of
+from ..models.unet import ANIMATEDIFF
+from . import wrappers
 
 
-def with_fusion(model: Any, window: int, stride: int, freenoise: bool) -> Any:
+def with_fusion(model: ModelPatcher, window: int, stride: int, freenoise: bool) -> ModelPatcher:
     family = family_of(model.model, "Window Fusion")
-    fusion = Fusion(family.latents_for(window), family.latents_in(stride))
-    model = wrappers.patched(model, **{attention.FUSION: fusion})
+    fusion = Fusion(family.grid.latents_for(window), family.grid.latents_in(stride))
+    model = wrappers.patched(model, fusion=fusion)
 
     def shuffle(
         executor: Any, guider: Any, sigmas: Tensor, extra_args: dict[str, Any], callback: Any, noise: Tensor, *args: Any
@@ -56,11 +58,11 @@ class _RandomCuts:
         return [float(frame in own) for frame in idxs]
 
 
-def with_random_cuts(model: Any, window: int, overlap: int, seed: int) -> Any:
+def with_random_cuts(model: ModelPatcher, window: int, overlap: int, seed: int) -> ModelPatcher:
     family = family_of(model.model, "Randomized Blending")
-    if family is AnimateDiff:  # it would take a window's two CFG halves for one clip
+    if family is ANIMATEDIFF:  # it would take a window's two CFG halves for one clip
         raise ValueError("Randomized Blending does not support AnimateDiff. Use AnimateDiff-Evolved's context options.")
-    window, overlap = family.latents_for(window), family.latents_in(overlap)
+    window, overlap = family.grid.latents_for(window), family.grid.latents_in(overlap)
     if overlap >= window:
         raise ValueError("The overlap fills the whole window. Lower overlap or raise window.")
     model = model.clone()
@@ -70,7 +72,7 @@ def with_random_cuts(model: Any, window: int, overlap: int, seed: int) -> Any:
         window,
         overlap,
         dim=family.frame_axis,
-        causal_window_fix=family.frames_per_latent > 1,
+        causal_window_fix=family.grid.stride > 1,
     )
     core.create_prepare_sampling_wrapper(model)
     return model

@@ -13,7 +13,8 @@ from torch import Tensor
 from ...sampling.engine import Request
 from ..models import Family, family_of
 from ..models.text import Conditioning
-from ..patching import attention, blend, frames, wrappers
+from ..patching import blend, frames, wrappers
+from ..patching.context import Video, context_of, with_context
 
 MAX_BATCH = 8
 # Conditioning with one entry for each latent frame, along axis 2
@@ -44,7 +45,7 @@ class Guided:
     """A model with its prompts."""
 
     model: Any
-    family: type[Family]
+    family: Family
     positive: Conditioning
     negative: Conditioning
     cfg: float
@@ -97,7 +98,7 @@ class Guided:
                 for text, extras in conditioning
             ]
 
-        guider = comfy.samplers.CFGGuider(wrappers.patched(self.model, **{wrappers.LENGTH: length}))
+        guider = comfy.samplers.CFGGuider(wrappers.patched(self.model, video=Video(length)))
         guider.set_conds(set_aside(self.positive), set_aside(self.negative))
         window = self.to_host(torch.zeros(tuple(shape)))
         guider.sample(window, window, _Sampler(self, work), sigmas, seed=seed)
@@ -150,27 +151,27 @@ class Denoiser:
     def _treatment(self, request: Request) -> Hashable:
         """Windows can share a call if they differ only in their latents and timesteps."""
         sampling, window = self.guider.inner_model.model_sampling, _frames(request)
-        patches = self.options["transformer_options"].get(attention.PATCHES, ())
+        patches = context_of(self.options).attention
         return (
             self._scale(request),
             request.view.history_scale,
             tuple(bank.mixes(sampling, window) for bank in self.banks),
-            tuple((tuple(patch.steps.holds(sampling, window.levels)), window.anchors) for patch in patches),
+            tuple((tuple(patch.steps.holds(sampling, window.sigmas)), window.anchors) for patch in patches),
         )
 
     def _denoise(self, requests: Sequence[Request]) -> Sequence[Tensor]:
         comfy.model_management.throw_exception_if_processing_interrupted()
         windows = tuple(map(_frames, requests))
         x = torch.cat([self.guided.to_host(request.x) for request in requests]).to(self.window.device)
-        sigma = x.new_tensor([max(window.levels) for window in windows]).repeat_interleave(len(self.window))
+        sigma = x.new_tensor([max(window.sigmas) for window in windows]).repeat_interleave(len(self.window))
         self.guider.cfg = self._scale(requests[0])
         self.guider.conds = self._sliced(requests[0]) if self.has_images else self.conds
-        own: dict[str, Any] = {frames.KEY: windows}
+        own: dict[str, Any] = {"windows": windows}
         if self.guider.cfg > 1 and (pasts := [each.past for each in requests if each.past is not None]):
             # CFG multiplies the difference between its passes by cfg - 1.
             fade = min(1.0, (requests[0].view.history_scale - 1) / (self.guider.cfg - 1))
-            own[wrappers.FADED] = torch.cat(list(map(self.guided.to_host, pasts))).to(x.device).mul_(fade)
-        options = {**self.options, "transformer_options": self.options["transformer_options"] | own}
+            own["hidden_from_negative"] = torch.cat(list(map(self.guided.to_host, pasts))).to(x.device).mul_(fade)
+        options = with_context(self.options, **own)
         self.latest = self.guider(x, sigma, model_options=options, seed=self.seed)
         return [self.guided.from_host(part) for part in self.latest.float().cpu().chunk(len(requests))]
 
@@ -195,4 +196,4 @@ class Denoiser:
 
 
 def _frames(request: Request) -> frames.Frames:
-    return frames.Frames(request.window.frames, request.view.levels, request.window.anchors)
+    return frames.Frames(request.window.frames, request.view.sigmas, request.window.anchors)

@@ -93,7 +93,7 @@ class Job:
                 f"keyframe_frames must list one frame number for each of the {len(pictures)} keyframes, such as 0, 80, 160."
             )
         spread = [round(index * (self.length - 1) / max(1, len(pictures) - 1)) for index in range(len(pictures))]
-        indices = [-(-int(word) // self.guided.family.frames_per_latent) for word in typed] or spread
+        indices = [-(-int(word) // self.guided.family.grid.stride) for word in typed] or spread
         if max(indices) >= self.length or len({*indices, *self.known}) < len(indices) + len(self.known):
             raise ValueError(
                 "A keyframe lies past the end of the video, or in the same latent frame as another given frame. Change keyframe_frames."
@@ -109,10 +109,10 @@ class Job:
         return count
 
     def window(self, video_frames: int) -> int:
-        window = self.guided.family.latents_for(video_frames)
+        window = self.guided.family.grid.latents_for(video_frames)
         if window < 2:
             raise ValueError(
-                f"window holds one latent frame, so nothing links the frames. Set it to the model's trained length, at least {self.guided.family.frames_per_latent + 1}."
+                f"window holds one latent frame, so nothing links the frames. Set it to the model's trained length, at least {self.guided.family.grid.stride + 1}."
             )
         return window
 
@@ -149,7 +149,7 @@ class Sampling:
     def run(self) -> dict[str, Tensor]:
         job, guided = self.job, self.job.guided
         views = (view for sweep in self.plan() for window in sweep.windows for view in window.views)
-        if not guided.family.takes_levels and any(len(set(view.levels)) > 1 for view in views):
+        if not guided.family.takes_sigmas and any(len(set(view.sigmas)) > 1 for view in views):
             raise ValueError(
                 f"{guided.family.name} cannot take a noise level per frame. Use the Queue Sampler with its default preset."
             )

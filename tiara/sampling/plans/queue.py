@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ..plan import Sweep, View, Window
+from ..plan import Role, Sweep, View, Window, roles_of
 
 PRESETS = ("default", "fifo", "miga")
 
@@ -15,7 +15,7 @@ class Queue:
     block: int = 1  # frames that share a level
     lag: int = 1  # sweeps from the start of one block to the start of the next
     context: int = 0  # cleaner frames that a window reads before those it writes
-    context_noise: float = 0.0  # above 0, they pose as being at the written frames' level, with this share of its noise
+    context_noise: float = 0.0  # above 0, they pose as being at the written frames' sigma, with this share of its noise
     clean_given: bool = False  # whether frames that the user gave are exempt from that
     ahead: int = 0  # noisier frames that it reads after them
     guides: int = 0  # frames from further back, a block apart
@@ -84,18 +84,18 @@ class Queue:
         def block_start(block: int) -> int:
             return min(length, head + (block - 1) * self.block) if block else given
 
-        def level(sweep: int, frame: int) -> float:
+        def sigma(sweep: int, frame: int) -> float:
             block = max(0, (frame - head) // self.block + 1)
             return 0.0 if frame in known else sigmas[max(0, min(steps, sweep - block * lag))]
 
         for sweep in range((blocks - 1) * lag + steps):
             first, last = (max(0, (sweep - steps) // lag + 1), sweep // lag) if lag else (0, 0)
             active = range(block_start(first), block_start(last + 1))
-            windows = list(self._windows(active, length, partial(level, sweep), known, sweep, guides))
+            windows = list(self._windows(active, length, partial(sigma, sweep), known, sweep, guides))
             yield Sweep(windows, stage, active.start - self.window - guides * self.block if lag else length)
 
     def _windows(
-        self, active: range, length: int, level: Callable[[int], float], known: Set[int], sweep: int, guides: int
+        self, active: range, length: int, sigma: Callable[[int], float], known: Set[int], sweep: int, guides: int
     ) -> Iterator[Window]:
         size = min(self.window, length)
         # Without guides, their room goes to context, so that no window but the first writes its first frame.
@@ -114,15 +114,15 @@ class Queue:
                 stop = max(first + 1, stop - sweep % width)
             spacing = min(self.block, start // far) if far else 0
             frames = (*(start - spacing * (far - index) + spacing // 2 for index in range(far)), *range(start, end))
-            written = tuple(frame for frame in range(first, stop) if frame not in known)
-            if written:
-                floor = level(written[0]) if self.context_noise else 0.0
-                levels = tuple(
-                    0.0 if self.clean_given and frame in known else max(level(frame), floor) for frame in frames
+            roles = roles_of(frames, range(first, stop), known, far)
+            if Role.WRITE in roles:
+                floor = sigma(frames[roles.index(Role.WRITE)]) if self.context_noise else 0.0
+                shown = tuple(
+                    0.0 if self.clean_given and frame in known else max(sigma(frame), floor) for frame in frames
                 )
                 anchors = tuple(
                     place for place, frame in enumerate(frames) if place < far or frame < active.start or frame in known
                 )
-                view = View(levels, text=1.0, noise_share=self.context_noise or 1.0, history_scale=self.history_scale)
-                yield Window(frames, written, (view,), anchors)
+                view = View(shown, text=1.0, noise_share=self.context_noise or 1.0, history_scale=self.history_scale)
+                yield Window(frames, roles, (view,), anchors)
             first = stop

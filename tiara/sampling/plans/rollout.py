@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 
-from ..plan import Sweep, View, Window
+from ..plan import PAST, Role, Sweep, View, Window, roles_of
 
 SCHEMES = ("fractional", "vanilla", "temporal", "combined")
 
@@ -18,33 +18,33 @@ class Guidance:
     fractional_level: float
     top_level: float
 
-    def views(self, levels: Sequence[float], history: Sequence[int]) -> tuple[View, ...]:
-        """`levels` are those of the conditional branch, and `history` lists positions in the window."""
+    def views(self, shown: Sequence[float], history: Sequence[int]) -> tuple[View, ...]:
+        """`shown` are those of the conditional branch, and `history` lists positions in the window."""
 
         def noised(positions: Sequence[int], level: float) -> tuple[float, ...]:
-            return tuple(max(own, level) if place in positions else own for place, own in enumerate(levels))
+            return tuple(max(own, level) if place in positions else own for place, own in enumerate(shown))
 
         middle = len(history) // 2
         fractional = [noised(history, self.fractional_level)]
         temporal = (
             [noised(half, self.top_level) for half in (history[:middle], history[middle:])]
             if middle
-            else [tuple(levels)]
+            else [tuple(shown)]
         )
         branches = {
-            "vanilla": [tuple(levels)],
+            "vanilla": [tuple(shown)],
             "fractional": fractional,
             "temporal": temporal,
             "combined": fractional * len(temporal) + temporal,
         }[self.scheme]
         hidden = noised(history, self.top_level)
-        weights: dict[tuple[float, ...], float] = defaultdict(float, {tuple(levels): 1.0})
+        weights: dict[tuple[float, ...], float] = defaultdict(float, {tuple(shown): 1.0})
         for branch in branches:
             weights[branch] += (self.scale - 1) / len(branches)
         weights[hidden] -= self.scale - 1
         return tuple(
-            View(shown, weight, text=float(index == 0), blind=index > 0 and shown == hidden)
-            for index, (shown, weight) in enumerate(weights.items())
+            View(sigmas, weight, text=float(index == 0), blind=index > 0 and sigmas == hidden)
+            for index, (sigmas, weight) in enumerate(weights.items())
             if abs(weight) > 1e-9
         )
 
@@ -81,13 +81,10 @@ class Rollout:
             )
             if ahead is not None and frames[-1] not in known:
                 done = max(first + 1, min(done, ahead + 1 - (window - context)))
-            written = tuple(frame for frame in range(first, done) if frame not in known)
-            history = tuple(place for place, frame in enumerate(frames) if frame < first or frame in known)
+            roles = roles_of(frames, range(first, done), known)
+            history = tuple(position for position, role in enumerate(roles) if role in PAST)
             # The history keeps its level through all steps, and frames left for the next window stay noise.
-            fixed = {
-                frame: self.stabilisation if frame < first else sigmas[0] for frame in frames if frame not in written
-            }
-            fixed |= {frame: 0.0 for frame in frames if frame in known}
+            fixed = {Role.GIVEN: 0.0, Role.CONTEXT: self.stabilisation, Role.AHEAD: sigmas[0]}
             for sigma in sigmas[:-1]:
-                levels = [fixed.get(frame, sigma) for frame in frames]
-                yield Sweep([Window(frames, written, self.guidance.views(levels, history), history)])
+                shown = [fixed.get(role, sigma) for role in roles]
+                yield Sweep([Window(frames, roles, self.guidance.views(shown, history), history)])
