@@ -16,8 +16,8 @@ class DemoModel(io.ComfyNode):
             inputs=[
                 widgets.choice(
                     "weights",
-                    ["shared", "per_frame"],
-                    "shared was trained with one noise level per clip, like Wan; per_frame with one per frame, as History Guidance needs.",
+                    ["shared", "per_frame", "image_to_video", "image_to_video_4_steps"],
+                    "shared was trained with one noise level per clip, like Wan; per_frame with one per frame, as History Guidance needs. image_to_video needs a start picture; with its LoRA it takes 4 steps at cfg 1.",
                     advanced=False,
                 ),
             ],

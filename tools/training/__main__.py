@@ -19,7 +19,7 @@ WORK = Path("training")
 TRUNK_STEPS = 13_000
 BRANCH_STEPS = 4_500
 PICTURE_STEPS = 12_000
-LORA_STEPS = 2_000
+LORA_STEPS = 1_500
 
 
 def _codec() -> Codec:

@@ -2,6 +2,7 @@
 
 import random
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,18 @@ from . import world
 from .denoiser import BATCH, CLIPS, Clips, Trainer, network, shifted, velocity
 
 END_PICTURES = 0.15  # the share of clips whose last frame is given too
+CHANGES = 0.3  # the share that start in another setting than their caption's, or no prompt could change the picture's
 FEW_STEPS = 4
 TEACHER_STEPS = 4  # for each of those
 TEACHER_CFG = 1.5
 RANK = 32
+
+
+def _scene(rng: random.Random) -> world.Scene:
+    scene = world.Scene.draw(rng).varied(rng, keep_colour=rng.random() < 0.3)
+    if rng.random() >= CHANGES:
+        return scene
+    return replace(scene, before=(world.Scene.draw(rng), min(1.0, rng.uniform(0, 2))))
 
 
 def clips(codec: Codec) -> Clips:
@@ -29,7 +38,7 @@ def clips(codec: Codec) -> Clips:
         return torch.cat([codec.encode(video), codec.encode(end)[:, :, 1:]], dim=2)
 
     rng = random.Random(3)
-    return Clips([world.Scene.draw(rng).varied(rng, keep_colour=rng.random() < 0.3) for _ in range(CLIPS)], encode)
+    return Clips([_scene(rng) for _ in range(CLIPS)], encode)
 
 
 def widened(weights: Path) -> Any:

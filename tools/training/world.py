@@ -17,6 +17,7 @@ HORIZON = 40
 FRAMES = 29
 SPEED = 1.0  # pixels per frame
 SPEEDS = (0.6, 1.4)  # in varied scenes
+FADE = 16  # frames
 MAX_TINT = 0.1  # in each channel, of pixels from -1 to 1
 MIN_CONTRAST = 0.8  # between a subject's colour and any scenery
 
@@ -56,6 +57,7 @@ class Scene:
     speed: float = SPEED
     tint: Rgb = (0.0, 0.0, 0.0)
     marking: tuple[float, Rgb] | None = None  # a spot's direction from the centre, and its colour
+    before: tuple["Scene", float] | None = None  # the first frame has this share of another's scenery, which fades
 
     @classmethod
     def draw(cls, rng: random.Random) -> "Scene":
@@ -99,7 +101,12 @@ class Scene:
 
     def render(self, frames: int = FRAMES) -> Tensor:
         """[3, T, H, W], from -1 to 1."""
-        return self.with_subject(self.scenery()[:, None], *self.path(frames))
+        scenery = self.scenery()[:, None]
+        if self.before:
+            other, share = self.before
+            shares = share * (1 - torch.arange(frames) / FADE).clamp_min(0)
+            scenery = scenery.lerp(replace(other, tint=self.tint).scenery()[:, None], shares.view(-1, 1, 1))
+        return self.with_subject(scenery, *self.path(frames))
 
 
 def rgb(colour: tuple[int, int, int]) -> Tensor:

@@ -11,13 +11,16 @@ import comfy.sd
 import comfy.sd1_clip
 import comfy.supported_models_base
 import torch
+from comfy.model_patcher import ModelPatcher
 from safetensors.torch import load_file
 from torch import Tensor
 
 from ...demo import WEIGHTS, codec, text
+from ..models.family import TRAINED_FRAMES
 from ..report import notify
 
 SHIFT = 3.0
+FRAMES = 29
 
 
 class _Words:
@@ -88,7 +91,7 @@ class _Autoencoder(codec.Codec):
         return super().decode(self.latent_format.process_in(latent))
 
 
-def _vae() -> Any:
+def _vae() -> comfy.sd.VAE:
     # The host has no way to register an architecture, so an empty VAE is filled in; it logs that it is empty.
     vae = comfy.sd.VAE(sd={})
     vae.first_stage_model = _Autoencoder().requires_grad_(False)
@@ -105,9 +108,13 @@ def _vae() -> Any:
     return vae
 
 
-def load(weights: str = "shared") -> tuple[Any, Any, Any]:
-    model = comfy.sd.load_diffusion_model(str(WEIGHTS / f"{weights}.safetensors"), {"dtype": torch.float32})
+def load(weights: str = "shared") -> tuple[ModelPatcher, comfy.sd.CLIP, comfy.sd.VAE]:
+    name = weights.removesuffix("_4_steps")
+    model = comfy.sd.load_diffusion_model(str(WEIGHTS / f"{name}.safetensors"), {"dtype": torch.float32})
+    if name != weights:
+        model = comfy.sd.load_lora_for_models(model, None, load_file(WEIGHTS / "four_steps.lora.safetensors"), 1, 0)[0]
     sampling = deepcopy(model.get_model_object("model_sampling"))
     sampling.set_parameters(shift=SHIFT)
     model.add_object_patch("model_sampling", sampling)
+    model.set_attachments(TRAINED_FRAMES, FRAMES)
     return model, comfy.sd.CLIP(comfy.supported_models_base.ClipTarget(_Tokenizer, _Encoder)), _vae()
