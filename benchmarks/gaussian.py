@@ -29,8 +29,8 @@ def _modes(frames: int) -> tuple[Tensor, Tensor]:
 
 def denoised(x: Tensor, sigma: Tensor) -> Tensor:
     """The posterior mean of [B, C, T, H, W], with one sigma for each clip."""
-    values, vectors = _modes(x.shape[2])
-    variance, sigma = values.view(-1, 1, 1) * VARIANCE[:, : SIDE // 2 + 1], sigma.view(-1, 1, 1, 1, 1)
+    values, vectors = (part.to(x) for part in _modes(x.shape[2]))
+    variance, sigma = values.view(-1, 1, 1) * VARIANCE[:, : SIDE // 2 + 1].to(x), sigma.view(-1, 1, 1, 1, 1)
     spectrum = torch.fft.rfft2(torch.einsum("bcthw,tk->bckhw", x, vectors))
     spectrum *= (1 - sigma) * variance / ((1 - sigma) ** 2 * variance + sigma**2)
     return torch.einsum("bckhw,tk->bcthw", torch.fft.irfft2(spectrum), vectors)
@@ -42,7 +42,7 @@ def model(shift: float) -> Any:
 
     def velocity(x: Tensor, timestep: Tensor, **_: Any) -> Tensor:
         sigma = timestep.view(len(x), -1).amax(1) / 1000
-        return (x - denoised(x, sigma)) / sigma.view(-1, 1, 1, 1, 1)
+        return (x - denoised(x.float(), sigma)) / sigma.view(-1, 1, 1, 1, 1)
 
     wan = random_wan(dim=24, ffn_dim=24, num_heads=2, num_layers=0, text_dim=16)
     wan.model.diffusion_model.forward = velocity

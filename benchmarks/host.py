@@ -8,6 +8,10 @@ from comfy.cli_args import args
 args.cpu |= not torch.accelerator.is_available()  # read when ComfyUI's model code is imported
 args.use_pytorch_cross_attention = True  # on a CPU the host's default is far slower, which would flatter us
 
+import comfy.utils  # noqa: E402
+
+comfy.utils.set_progress_bar_enabled(False)
+
 
 def node(kind: Any, **inputs: Any) -> Any:
     """The node's first output. Widgets that are not given take their defaults."""
@@ -26,11 +30,8 @@ def ksampler(
     cfg: float,
     sampler: str = "euler",
 ) -> dict[str, Any]:
-    import comfy.utils
-
     import nodes  # the host's
 
-    comfy.utils.set_progress_bar_enabled(False)
     return nodes.KSampler().sample(model, seed, steps, cfg, sampler, "simple", positive, negative, latent)[0]
 
 

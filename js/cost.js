@@ -8,7 +8,7 @@ import { settingsOf } from "./timeline.js";
 /** @typedef {import("./host.js").GraphNode} GraphNode */
 
 const SHARED = ["window", "steps", "cfg", "context", "history_scale"];
-const QUEUE = ["preset", "block", "lag", "guide_frames", "shift_windows", "finish_steps"];
+const QUEUE = ["preset", "block", "lag", "guide_frames", "shift_windows", "finish_steps", "context_noise", "tail_correlation", "length"];
 const HISTORY = ["scheme", "fractional_level"];
 
 /** Video frames in a latent frame. No model is loaded yet, so the latent's node has to tell. @param {string} type */
@@ -39,10 +39,14 @@ export const cost = {
     ...valuesOf(node, SHARED),
     ...lengthOf(node),
   }),
-  async draw({ frames, script, fps, transition, seconds_per_prompt, style, components, ...settings }) {
+  async draw({ frames, script, fps, transition, seconds_per_prompt, style, components, length, ...settings }) {
     if (Object.values(settings).includes(undefined))
       return [hint("A setting comes by wire, so the cost is not known.")];
-    if (script && fps) {
+    const hasLength = length !== 0 && "preset" in settings;
+    settings.window ||= hasLength ? frames : 0;
+    if (!settings.window) return [hint("The window is the model's own, so the cost is not known yet.")];
+    if (hasLength) frames = length;
+    else if (script && fps) {
       const last = (await ask("script", { script, fps, transition, seconds_per_prompt, components })).prompts?.at(-1);
       frames = last && last.end + 1;
     }
@@ -50,7 +54,7 @@ export const cost = {
     if (reply.error) return [failure(reply)];
     const ratio = `${reply.ratio.toFixed(1)}× ordinary sampling for each frame`;
     if (!frames) return [el("b", "", ratio), hint("on a long video; the length is not known yet")];
-    const clips = `About ${+reply.clips.toFixed(1)}× the time of one clip`;
+    const clips = `${reply.at_most ? "At most" : "About"} ${+reply.clips.toFixed(1)}× the time of one clip`;
     return [
       el("b", "", clips),
       hint(`${frames} frames in ${reply.passes.toLocaleString("en")} model passes`),

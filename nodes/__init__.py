@@ -3,7 +3,7 @@
 from comfy_api.latest import ComfyExtension, io
 
 from ..tiara.host.report import running_server
-from . import demo, measures, patches, previews, prompts, samplers, video
+from . import demo, long_sampler, measures, patches, previews, prompts, samplers, video
 
 
 class Extension(ComfyExtension):
@@ -12,4 +12,6 @@ class Extension(ComfyExtension):
             previews.register(server.routes)
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        return [node for group in (patches, prompts, samplers, video, measures, demo) for node in group.NODES]
+        return [
+            node for group in (patches, prompts, long_sampler, samplers, video, measures, demo) for node in group.NODES
+        ]

@@ -1,7 +1,7 @@
 """What the panels in `js/` ask the server, so that no rule is written twice. Nothing here reads a file or a model."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -11,10 +11,12 @@ from ..tiara.prompts import timeline
 from ..tiara.prompts.reader import Line, ScriptError
 from ..tiara.prompts.schedule import Schedule
 from ..tiara.prompts.script import Hold, Script, component_names, parse
+from ..tiara.sampling.plans.blocks import Blocks, usual_overlap
 from ..tiara.sampling.plans.queue import Queue
 from ..tiara.sampling.plans.rollout import Rollout
 from ..tiara.sampling.timeline import TimeGrid
-from . import plans, widgets
+from . import widgets
+from .plans import HistoryWidgets, QueueWidgets
 from .prompts import STANDARD
 
 COUNTED_WINDOWS = 12  # the cost of a longer video is scaled up from this many
@@ -45,6 +47,24 @@ def blend(method: str) -> dict[str, Any]:
     return {"reads": [["blend" if mix.weight else "earlier" if mix.first else "first" for mix in row] for row in mixes]}
 
 
+def _passes(
+    chosen: QueueWidgets | HistoryWidgets, size: int, length: int, steps: int, grid: TimeGrid, cfg: float
+) -> Iterator[tuple[int, int]]:
+    """(passes, latent frames in each). No model is loaded, so clips get the largest of the usual overlaps."""
+    plan: Queue | Rollout
+    if isinstance(chosen, HistoryWidgets):
+        plan = chosen.plan(size, grid, float, 1.0)
+    elif chosen.is_stepwise:
+        plan = chosen.plan(size, steps, grid, cfg)
+    else:
+        blocks = Blocks(size, usual_overlap(size) if chosen.context < 0 else grid.latents_in(chosen.context))
+        yield from ((steps * (1 + (cfg != 1)), len(window.frames)) for window in blocks.windows(length))
+        return
+    for sweep in plan.sweeps(length, [1 - step / steps for step in range(steps + 1)]):
+        for window in sweep.windows:
+            yield sum(1 + bool(view.text and cfg != 1) for view in window.views), len(window.frames)
+
+
 def cost(frames: int | None, stride: int, window: int, steps: int, cfg: float, **settings: Any) -> dict[str, Any]:
     """Passes of one window through the model. Without `frames`, only the ratio to ordinary sampling holds."""
     if not (1 <= steps <= 1000 and 1 <= stride < window <= widgets.MAX_FRAMES):
@@ -54,21 +74,18 @@ def cost(frames: int | None, stride: int, window: int, steps: int, cfg: float, *
     counted = min(length, COUNTED_WINDOWS * size)
     if counted * steps > MAX_COUNTED:
         raise ValueError("This run is too large to count.")
-    plan: Queue | Rollout
-    if "preset" in settings:
-        plan = plans.queue(Queue.preset(settings["preset"], size, steps), grid, cfg=cfg, **settings)
-    else:
-        plan = plans.rollout(size, grid, float, 1.0, **settings)
-    passes = 0
-    for sweep in plan.sweeps(counted, [1 - step / steps for step in range(steps + 1)]):
-        passes += sum(1 + bool(view.text and cfg != 1) for each in sweep.windows for view in each.views)
-        if passes * min(size, counted) > MAX_COUNTED:
+    chosen = QueueWidgets(**settings) if "preset" in settings else HistoryWidgets(**settings)
+    passes = evaluated = 0
+    for count, latents in _passes(chosen, size, counted, steps, grid, cfg):
+        passes, evaluated = passes + count, evaluated + count * latents
+        if evaluated > MAX_COUNTED:
             raise ValueError("This run is too large to count.")
     ordinary = steps * (1 + (cfg != 1))
     return {
         "passes": round(passes * length / counted),
-        "clips": passes * length / counted / ordinary,
-        "ratio": passes * min(size, counted) / counted / ordinary,
+        "clips": evaluated / min(size, counted) * length / counted / ordinary,
+        "ratio": evaluated / counted / ordinary,
+        "at_most": isinstance(chosen, QueueWidgets) and not chosen.is_stepwise and chosen.context < 0 and length > size,
     }
 
 

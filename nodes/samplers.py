@@ -3,37 +3,45 @@ from functools import partial
 from typing import Any
 
 import comfy.samplers
+from comfy.model_patcher import ModelPatcher
+from comfy.samplers import Sampler
+from comfy.sd import VAE
 from comfy_api.latest import io
+from comfy_extras.nodes_custom_sampler import Noise_RandomNoise
+from torch import Tensor
 
-from ..tiara.host.models import family_of
-from ..tiara.host.sampler.denoiser import Guided
+from ..tiara.host.models.text import Conditioning
+from ..tiara.host.sampler import ksampler, takes
+from ..tiara.host.sampler.continuations import takes_clean_frames
 from ..tiara.host.sampler.fingerprint import fingerprint, source_of
-from ..tiara.host.sampler.job import Job, Sampling
+from ..tiara.host.sampler.inputs import Expert, Job, convention_of
+from ..tiara.host.sampler.stepwise import ADVICE, StepwiseSampler
+from ..tiara.host.sampler.timeline import Latent
 from ..tiara.sampling.engine import Engine
 from ..tiara.sampling.plans import queue, rollout
-from . import plans, widgets
+from ..tiara.sampling.store import Store
+from . import widgets
+from .long_sampler import sample_clips
+from .plans import HistoryWidgets, QueueWidgets
 
-QUEUE_ETA = 1.0
+ETA_TIP = "Fresh noise in each step; 1 is fully ancestral."
 AS_PRESET = " -1 takes the preset's."
 
 
-def _main_inputs() -> list[Any]:
+def _main_inputs(latent_tip: str, window_tip: str) -> list[Any]:
     return [
         io.Model.Input("model", tooltip="A video model."),
         io.Conditioning.Input("positive", tooltip="One prompt, or Prompt Blend's output."),
         io.Conditioning.Input("negative", tooltip="What to steer away from. Not used at cfg 1."),
-        io.Latent.Input(
-            "latent_image",
-            tooltip="An empty latent with the size and length of the whole video. Frames that its mask protects are kept.",
-        ),
+        io.Latent.Input("latent_image", tooltip=f"{latent_tip} What its mask protects is kept."),
         widgets.seed(),
         io.Int.Input("steps", default=20, min=1, max=1000, tooltip="Denoising steps for each frame."),
         io.Float.Input("cfg", default=5.0, min=0.0, max=100.0, step=0.1, tooltip="Strength of the text guidance."),
-        widgets.window(),
+        io.Int.Input("window", default=0, min=0, max=widgets.MAX_FRAMES, tooltip=window_tip),
     ]
 
 
-def _shared_options(eta: float) -> list[Any]:
+def _shared_options(eta: Any) -> list[Any]:
     schedulers = ["simple", *(name for name in comfy.samplers.SCHEDULER_NAMES if name != "simple")]
     return [
         io.Latent.Input(
@@ -43,17 +51,13 @@ def _shared_options(eta: float) -> list[Any]:
         ),
         widgets.choice("scheduler", schedulers, "The noise levels, as in KSampler."),
         widgets.choice("solver", ["euler", "dpmpp_2m"], "dpmpp_2m is second order, at no extra model calls."),
-        widgets.number("eta", eta, 0.0, 1.0, "Fresh noise in each step; 1 is fully ancestral."),
-        widgets.switch(
-            "resume",
-            True,
-            "Save progress under output/tiara_resume, and go on from it when the same graph is queued again.",
-        ),
+        eta,
+        widgets.resume(),
     ]
 
 
 def _schema(
-    node_id: str, name: str, alias: str, description: str, main: list[Any], eta: float, options: list[Any]
+    node_id: str, name: str, alias: str, description: str, main: list[Any], eta: Any, options: list[Any]
 ) -> io.Schema:
     return io.Schema(
         node_id=node_id,
@@ -61,34 +65,20 @@ def _schema(
         category=widgets.CATEGORY,
         description=description,
         search_aliases=["long video", "extend video", alias],
-        inputs=[*_main_inputs(), *main, *_shared_options(eta), *options],
+        inputs=[*main, *_shared_options(eta), *options],
         outputs=[io.Latent.Output()],
         hidden=[io.Hidden.dynprompt, io.Hidden.unique_id],
     )
 
 
-def _job(
-    name: str, model: Any, positive: Any, negative: Any, cfg: float, latent_image: Any, steps: int,
-    start_latent: Any = None, scheduler: str = "simple", **settings: Any,
-) -> tuple[Job, dict[str, Any]]:  # fmt: skip
-    """The job, and the inputs that are left for the plan."""
-    guided = Guided(model, family_of(model.model, name), positive, negative, cfg)
-    return Job(guided, latent_image, start_latent, steps, scheduler), settings
-
-
-def _named(node: Any, sampling: Sampling, resume: bool, *settings: Any) -> Sampling:
-    job, hidden = sampling.job, node.hidden
-    if resume and hidden and hidden.dynprompt:
-        inputs = (
-            job.guided.positive,
-            job.guided.negative,
-            job.guided.cfg,
-            tuple(job.shape),
-            job.known,
-            source_of(job.guided.model),
-        )
-        sampling.key = fingerprint(hidden.dynprompt, hidden.unique_id, inputs, sampling.engine, settings)
-    return sampling
+def _store(
+    hidden: Any, sampler: StepwiseSampler, engine: Engine, prompts: tuple[Any, ...], *settings: Any
+) -> Store | None:
+    """Saved runs are found by these values, in this order."""
+    if not (hidden and hidden.dynprompt):
+        return None
+    inputs = (*prompts, tuple(sampler.x.shape), sampler.given, source_of(sampler.job.model))
+    return takes.store_for(fingerprint(hidden.dynprompt, hidden.unique_id, inputs, engine, settings))
 
 
 class QueueSampler(io.ComfyNode):
@@ -98,21 +88,22 @@ class QueueSampler(io.ComfyNode):
             "TiARA_QueueSampler",
             "Queue Sampler",
             "fifo diffusion",
-            "Samples a video of any length, one window at a time.",
+            "Takes the place of KSampler, and makes a video of any length, one window at a time.",
             [
+                *_main_inputs("The whole video, or its first clip if length is set.", widgets.WINDOW_TIP),
                 io.Combo.Input(
                     "preset",
                     options=list(queue.PRESETS),
                     default="default",
-                    tooltip="default is the cheapest and the steadiest; fifo is FIFO-Diffusion's diagonal; miga is MIGA's blocks, guides and finish.",
-                )
+                    tooltip="default continues each model the way it was trained to; fifo is FIFO-Diffusion's diagonal; miga is MIGA's blocks, guides and finish.",
+                ),
             ],
-            QUEUE_ETA,
+            widgets.number("eta", -1.0, -1.0, 1.0, ETA_TIP + " -1 is 0 for default, and 1 for fifo and miga."),
             [
                 io.Model.Input(
                     "low_noise_model",
                     optional=True,
-                    tooltip="Wan 2.2's second expert. It finishes the whole video after one swap.",
+                    tooltip="Wan 2.2's second expert. It takes the last steps.",
                 ),
                 widgets.number(
                     "low_noise_below",
@@ -167,39 +158,72 @@ class QueueSampler(io.ComfyNode):
                     -1.0,
                     -1.0,
                     20.0,
-                    "How strongly new frames are guided towards their context, from 1 (off) up to cfg. It uses the negative pass and costs nothing."
+                    "How strongly new frames are guided towards their context, from 1 (off) up to cfg. It can build up contrast."
                     + AS_PRESET,
                 ),
+                widgets.length(),
+                widgets.number(
+                    "denoise", 1.0, 0.01, 1.0, "Below 1, the video in latent_image is reworked, as in KSampler."
+                ),
+                io.Sampler.Input("sampler", optional=True, tooltip="Any solver, in place of solver and eta."),
+                io.Sigmas.Input(
+                    "sigmas", optional=True, tooltip="Noise levels, in place of steps, scheduler and denoise."
+                ),
+                widgets.vae(),
+                widgets.number(
+                    "low_noise_cfg", -1.0, -1.0, 100.0, "The second model's cfg. -1 is the first's.", step=0.1
+                ),
+                widgets.svi(),
             ],
         )
 
     @classmethod
     def execute(
-        cls, seed: int, window: int, preset: str, solver: str = "euler", eta: float | None = None, resume: bool = True,
-        low_noise_model: Any = None, low_noise_below: float = 0.875, **inputs: Any,
+        cls, model: ModelPatcher, positive: Conditioning, negative: Conditioning, latent_image: Latent, seed: int, steps: int,
+        cfg: float, window: int, start_latent: Latent | None = None, scheduler: str = "simple", solver: str = "euler",
+        eta: float = -1.0, resume: bool = True, low_noise_model: ModelPatcher | None = None, low_noise_below: float = 0.875,
+        length: int = 0, denoise: float = 1.0, sampler: Sampler | None = None, sigmas: Tensor | None = None,
+        vae: VAE | None = None, low_noise_cfg: float = -1.0, svi: str = "auto", **plan_widgets: Any,
     ) -> io.NodeOutput:  # fmt: skip
-        job, settings = _job("Queue Sampler", **inputs)
-        finisher = None if low_noise_model is None else job.guided.with_model(low_noise_model)
+        chosen = QueueWidgets(**plan_widgets)
+        ksampler.check_seed(seed)
+        sigmas = ksampler.sigmas_for(model, scheduler, steps, denoise, sampler) if sigmas is None else sigmas
+        experts = [Expert(ksampler.guider_for(model, positive, negative, cfg), sigmas)]
+        if low_noise_model is not None:
+            low = ksampler.guider_for(low_noise_model, positive, negative, cfg if low_noise_cfg < 0 else low_noise_cfg)
+            experts = ksampler.split(experts[0].guider, low, sigmas, low_noise_below)
+            if chosen.finish_steps >= 0:
+                raise ValueError("With two models, low_noise_below decides on the last steps. Set finish_steps to -1.")
+        elif low_noise_cfg >= 0:
+            raise ValueError("low_noise_cfg is for a second model. Connect low_noise_model, or set it to -1.")
+        job = Job("Queue Sampler", experts, latent_image, length, window, start_latent)
+        eta = float(chosen.preset != "default") if eta < 0 else eta
 
-        def sampling(base: queue.Queue, usual_eta: float, unnamed: tuple[str, ...] = ()) -> Sampling:
-            plan = plans.queue(base, job.guided.family.grid, preset, job.guided.cfg, **settings)
-            plan = replace(plan, clean_given=job.takes_clean_frames)
-            if finisher:
-                plan = replace(plan, finish=job.steps_below(low_noise_below), finish_together=preset == "miga")
-            fresh = usual_eta if eta is None else eta
-            engine = Engine(job.levels, job.convention, seed, solver == "dpmpp_2m", fresh, plan.tail_correlation)
-            sweeps = partial(plan.sweeps, job.length, job.levels, job.known.keys())
-            named = {name: value for name, value in asdict(plan).items() if name not in unnamed}
-            return _named(cls, Sampling(job, engine, sweeps, plan.window, finisher), resume, named)
+        if not chosen.is_stepwise:
+            if sampler is None:
+                sampler = ksampler.solver_for(solver, eta)
+                for expert in experts:
+                    ksampler.scale_input(expert.guider)
+            noise = Noise_RandomNoise(seed)
+            return io.NodeOutput(
+                sample_clips(cls.hidden, job, noise, sampler, vae, chosen.context, svi, resume, solver, eta)
+            )
 
-        base = queue.Queue.preset(preset, job.window(window), len(job.levels) - 1)
-        if settings.get("history_scale", -1) < 0:  # A run that 0.1.0 saved goes on with the preset it began with.
-            context = max(1, round(0.28 * base.window)) if preset == "default" else base.context
-            began = replace(base, context=context, history_scale=1.0, finish_context=None)
-            saved = sampling(began, 0.7, ("history_scale", "finish_context"))
-            if (store := saved.store()) and store.exists():
-                return io.NodeOutput(saved.run())
-        return io.NodeOutput(sampling(base, QUEUE_ETA).run())
+        if sampler is not None or svi == "on":
+            raise ValueError(f"This plan has its own step rule, so it cannot use sampler or svi. {ADVICE}")
+        plan = replace(chosen.plan(job.window, job.steps, job.family.grid, cfg), clean_given=takes_clean_frames(model))
+        if len(experts) > 1:
+            plan = replace(plan, finish=len(experts[1].sigmas) - 1, finish_together=chosen.preset == "miga")
+        stepwise = StepwiseSampler(job)
+        engine = Engine(
+            job.sigmas.tolist(), convention_of(model), seed, solver == "dpmpp_2m", eta, plan.tail_correlation
+        )
+        # Runs of format 1 are saved under a name that has a finish_context in it.
+        named = (
+            asdict(plan) | {"finish_context": None} | ({"low_noise_cfg": low_noise_cfg} if low_noise_cfg >= 0 else {})
+        )
+        store = _store(cls.hidden, stepwise, engine, (positive, negative, cfg), named) if resume else None
+        return io.NodeOutput(stepwise.run(engine, plan, store))
 
 
 class HistorySampler(io.ComfyNode):
@@ -211,6 +235,9 @@ class HistorySampler(io.ComfyNode):
             "diffusion forcing",
             "Rolls a video out window by window with History Guidance. For models trained with a noise level per frame.",
             [
+                *_main_inputs(
+                    "The whole video.", "Video frames that the model sees at once. 0 is what it was trained on."
+                ),
                 io.Combo.Input(
                     "scheme",
                     options=list(rollout.SCHEMES),
@@ -226,7 +253,7 @@ class HistorySampler(io.ComfyNode):
                     tooltip="Strength of the history guidance, apart from cfg. 1 is off.",
                 ),
             ],
-            0.0,
+            widgets.number("eta", 0.0, 0.0, 1.0, ETA_TIP),
             [
                 widgets.whole(
                     "context",
@@ -260,17 +287,24 @@ class HistorySampler(io.ComfyNode):
 
     @classmethod
     def execute(
-        cls, seed: int, window: int, solver: str = "euler", eta: float = 0.0, resume: bool = True,
-        keyframes: Any = None, keyframe_frames: str = "", **inputs: Any,
+        cls, model: ModelPatcher, positive: Conditioning, negative: Conditioning, latent_image: Latent, seed: int, steps: int,
+        cfg: float, window: int, start_latent: Latent | None = None, scheduler: str = "simple", solver: str = "euler",
+        eta: float = 0.0, resume: bool = True, keyframes: Latent | None = None, keyframe_frames: str = "",
+        **plan_widgets: Any,
     ) -> io.NodeOutput:  # fmt: skip
-        job, settings = _job("History Sampler", **inputs)
+        ksampler.check_seed(seed)
+        expert = Expert(
+            ksampler.guider_for(model, positive, negative, cfg), ksampler.sigmas_for(model, scheduler, steps)
+        )
+        job = Job("History Sampler", [expert], latent_image, 0, window, start_latent)
+        stepwise, sigmas = StepwiseSampler(job), job.sigmas.tolist()
         if keyframes is not None:
-            job.place(keyframes, keyframe_frames)
-        size = job.window(window)
-        plan = plans.rollout(size, job.guided.family.grid, job.level, job.levels[0], **settings)
-        engine = Engine(job.levels, job.convention, seed, solver == "dpmpp_2m", eta)
-        sweeps = partial(plan.sweeps, job.length, job.levels, job.known.keys())
-        return io.NodeOutput(_named(cls, Sampling(job, engine, sweeps, size), resume, plan).run())
+            stepwise.place(keyframes, keyframe_frames)
+        sigma_at = partial(ksampler.sigma_at, model, top=sigmas[0])
+        plan = HistoryWidgets(**plan_widgets).plan(job.window, job.family.grid, sigma_at, sigmas[0])
+        engine = Engine(sigmas, convention_of(model), seed, solver == "dpmpp_2m", eta)
+        store = _store(cls.hidden, stepwise, engine, (positive, negative, cfg), plan) if resume else None
+        return io.NodeOutput(stepwise.run(engine, plan, store))
 
 
 NODES = [QueueSampler, HistorySampler]

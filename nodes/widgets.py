@@ -5,8 +5,11 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..tiara.host.sampler.timeline import MAX_FRAMES as MAX_LENGTH
+
 CATEGORY = "TiARA"
 MAX_FRAMES = 16384
+WINDOW_TIP = "Video frames that the model sees at once. 0 is the first clip's length if length is set, and otherwise what the model was trained on."
 
 
 def whole(name: str, default: int, low: int, high: int, tooltip: str, advanced: bool = True) -> Any:
@@ -62,3 +65,25 @@ def seed() -> Any:
         control_after_generate=io.ControlAfterGenerate.fixed,
         tooltip="The same seed gives the same video.",
     )
+
+
+def length() -> Any:
+    tooltip = "Video frames in all. The latent and the conditioning then describe the first clip. 0 is the latent's own length."
+    return whole("length", 0, 0, MAX_LENGTH, tooltip, advanced=False)
+
+
+def vae() -> Any:
+    tooltip = "The video VAE. Image-to-video models continue best from a decoded frame; other models do not use it."
+    return io.Vae.Input("vae", optional=True, tooltip=tooltip)
+
+
+def svi() -> Any:
+    tooltip = (
+        "Continue as the Stable Video Infinity 2 Pro LoRAs expect. auto does so if a LoRA has SVI and Pro in its name."
+    )
+    return choice("svi", ["auto", "on", "off"], tooltip)
+
+
+def resume() -> Any:
+    tooltip = "Save progress under output/tiara_resume, and go on from it when the same graph is queued again."
+    return switch("resume", True, tooltip)

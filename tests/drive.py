@@ -3,8 +3,9 @@
 import comfy.samplers
 import comfy_extras.nodes_context_windows
 import torch
+from comfy_extras import nodes_custom_sampler as custom
 from comfyui_tiara.benchmarks.host import ksampler, node
-from comfyui_tiara.nodes import patches, prompts, samplers
+from comfyui_tiara.nodes import long_sampler, patches, prompts, samplers
 
 
 def tiara(model, **settings):
@@ -68,7 +69,7 @@ def ksample(model, latent, positive, negative=None, steps=4, cfg=2.0, seed=0):
 
 
 def sample(model, latent, positive, negative=None, kind=samplers.QueueSampler, **settings):
-    latent = latent if isinstance(latent, dict) else {"samples": torch.zeros_like(latent)}
+    latent = latent if isinstance(latent, dict) else {"samples": latent * 0 + 0}
     settings = {"steps": 4, "cfg": 2.0, "window": 21} | settings
     return node(kind, model=model, positive=positive, negative=negative or positive, latent_image=latent, **settings)[
         "samples"
@@ -77,3 +78,32 @@ def sample(model, latent, positive, negative=None, kind=samplers.QueueSampler, *
 
 def gap(a, b):
     return float((a - b).abs().max() / b.std())
+
+
+def stock(kind, *arguments, **inputs):
+    """All outputs of one of the host's nodes."""
+    return kind.execute(*arguments, **inputs).args
+
+
+def parts(model, positive, negative=None, cfg=1.0, solver="euler", steps=3, denoise=1.0, seed=1):
+    """The inputs that SamplerCustomAdvanced and the Long Sampler share, from the host's nodes."""
+    return {
+        "noise": stock(custom.RandomNoise, seed)[0],
+        "guider": stock(custom.CFGGuider, model, positive, negative or positive, cfg)[0],
+        "sampler": stock(custom.KSamplerSelect, solver)[0],
+        "sigmas": stock(custom.BasicScheduler, model, "simple", steps, denoise)[0],
+    }
+
+
+def long(inputs, latent, **settings):
+    latent = latent if isinstance(latent, dict) else {"samples": latent}
+    return node(long_sampler.LongSampler, **inputs | settings, latent_image=latent)
+
+
+def advanced(inputs, latent):
+    latent = latent if isinstance(latent, dict) else {"samples": latent}
+    return stock(custom.SamplerCustomAdvanced, **inputs, latent_image=latent)[0]
+
+
+def tracks(latent):
+    return latent["samples"].unbind() if latent["samples"].is_nested else [latent["samples"]]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from types import SimpleNamespace
 
+import comfy.model_management
 import comfy.model_patcher
 import comfy.nested_tensor
 import comfy.supported_models as supported
@@ -14,7 +15,7 @@ import torch
 from comfyui_tiara.tools import sandbox
 
 FRAMES, SPOTS, TOKENS = 6, 12, 5
-CPU = torch.device("cpu")
+CPU, DEVICE = torch.device("cpu"), comfy.model_management.get_torch_device()
 
 
 def randomise(module, seed=1):
@@ -58,7 +59,7 @@ class Case:
         config = self.kind({**self.kind.unet_config, **self.config})
         config.unet_config.update(self.config)
         config.set_inference_dtype(dtype, None)
-        model = comfy.model_patcher.ModelPatcher(randomise(config.get_model({}, device=CPU)), CPU, CPU)
+        model = comfy.model_patcher.ModelPatcher(randomise(config.get_model({}, device=CPU)), DEVICE, CPU)
         return animated(model) if self.kind in (supported.SD15, supported.SDXL) else model
 
     model = property(cache(build))

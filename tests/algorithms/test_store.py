@@ -12,16 +12,19 @@ from safetensors.torch import save_file
 
 def state(sweep=3):
     x = torch.arange(24.0).view(3, 1, 2, 2, 2)
-    return State(x, [4, 2, 0], {1: x[1] + 100}, {1: x[1] + 200}, sweep, 1)
+    return State(x, [4, 2, 0], {1: x[1] + 100}, {1: x[1] + 200}, sweep, 1).saved()
 
 
 def same(a, b):
+    a, b = State.of(a), State.of(b)
     tensors = [(a.x, b.x), (a.estimates[1], b.estimates[1]), (a.pending[1], b.pending[1])]
     return all(torch.equal(*pair) for pair in tensors) and (a.steps, a.sweep, a.window) == (b.steps, b.sweep, b.window)
 
 
 def test_a_file_of_format_1_opens_whole():
-    assert same(Store(Path(__file__).parents[1] / "data", "format_1", print).load(), state())
+    opened, x = State.of(Store(Path(__file__).parents[1] / "data", "format_1", print).load()), state().tensors["x"]
+    assert torch.equal(opened.x, x) and (opened.steps, opened.sweep, opened.window) == ([4, 2, 0], 3, 1)
+    assert torch.equal(opened.estimates[1], x[1] + 100) and torch.equal(opened.pending[1], x[1] + 200)
 
 
 def test_round_trip_and_other_keys(tmp_path):
@@ -56,7 +59,7 @@ def test_a_full_disk_keeps_the_last_save_and_the_run(tmp_path):
 
 
 def test_a_newer_format_is_left_alone(tmp_path):
-    save_file({"x": torch.zeros(1)}, tmp_path / "a.unfinished.safetensors", {"format": "2"})
+    save_file({"x": torch.zeros(1)}, tmp_path / "a.unfinished.safetensors", {"format": "3"})
     with pytest.raises(ValueError, match="newer"):
         Store(tmp_path, "a", print).load()
 
@@ -66,7 +69,7 @@ def test_disk_use_is_bounded_and_finished_runs_never_push_out_unfinished_ones(tm
         store = Store(tmp_path, f"{index:02}", print)
         store.save(state())
         if index >= 6:
-            store.finish(state())
+            store.keep_result(state)
         for path in tmp_path.glob(f"{index:02}*"):
             os.utime(path, (index, index))
     assert sorted(path.name[:2] for path in tmp_path.iterdir()) == ["03", "04", "05", "10", "11"]
@@ -74,6 +77,6 @@ def test_disk_use_is_bounded_and_finished_runs_never_push_out_unfinished_ones(tm
 
 def test_a_short_run_writes_nothing(tmp_path):
     store = Store(tmp_path, "a", print)
-    store.save_if_due(state())
-    store.finish(state())
+    store.save_if_due(state)
+    store.keep_result(state)
     assert not list(tmp_path.iterdir())

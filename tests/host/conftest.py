@@ -1,7 +1,11 @@
+import os
+
 import comfy.cli_args
 import pytest
 
-comfy.cli_args.args.cpu = True  # read when the host's model code is imported
+# Read when the host's model code is imported.
+comfy.cli_args.args.cpu = not os.environ.get("TEST_ON_GPU")
+comfy.cli_args.args.force_fp32 = True
 
 
 @pytest.fixture(autouse=True)

@@ -184,13 +184,13 @@ def test_torch_compile(compile_first):
     assert graphs
 
 
-def test_step_caches_work_with_the_patches_and_are_refused_by_our_samplers():
+def test_step_caches_work_with_the_patches_and_are_refused_by_the_diagonal():
     for kind in (comfy_extras.nodes_easycache.EasyCacheNode, comfy_extras.nodes_easycache.LazyCacheNode):
         cached = kind.execute(CASE.model, 0.2, 0.15, 0.95, False).args[0]
         x = CASE.latent() * 0
         assert gap(ksample(tiara(cached), x, story(), steps=8), ksample(cached, x, PROMPT, steps=8)) > 0.01
-        with pytest.raises(ValueError, match="Remove the cache node"):
-            sample(cached, x, PROMPT)
+        with pytest.raises(ValueError, match="step cache"):
+            sample(cached, x, PROMPT, preset="fifo")
 
 
 def test_unsupported_models_are_named():

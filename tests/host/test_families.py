@@ -11,7 +11,7 @@ import torch
 from comfyui_tiara.nodes import patches, samplers
 from comfyui_tiara.tiara.host.models import FAMILIES, family_of
 from comfyui_tiara.tiara.host.patching import frames, wrappers
-from drive import blend, denoise, gap, ksample, mixed, node, sample, tiara, windowed
+from drive import blend, denoise, gap, ksample, mixed, node, sample, tiara, tracks, windowed
 from oracles import algorithm_1, isolated, own_token, replaced
 from tiny import CASES, FRAMES, TOKENS
 
@@ -29,14 +29,7 @@ NO_LEVELS = {
     "kandinsky",
     "cogvideox_15",
 }
-NOT_IN_WINDOWS = {
-    "minimax",
-    "hunyuan_reference",
-    "wan_phantom",
-    "wan_in_context",
-    "ltx_guided",
-    "ltx2_audio",
-}  # our samplers refuse this conditioning
+NOT_STEPWISE = {"minimax", "hunyuan_reference", "wan_phantom", "ltx2_audio"}  # for their sound or conditioning
 # The host's context windows cannot cut MiniMax or LTX-Video with guides, and AnimateDiff has its own, which are tested below.
 NO_CONTEXT_WINDOWS = {"minimax", "ltx_guided", "animatediff_sd15", "animatediff_sdxl"}
 
@@ -152,11 +145,13 @@ def test_each_frame_gets_its_own_level(name, guided):
     [{"preset": "default"}, {"preset": "fifo"}, {"preset": "miga"}, {"kind": samplers.HistorySampler}],
     ids=["default", "fifo", "miga", "history"],
 )
-@cases(NOT_IN_WINDOWS)
+@cases({"ltx_guided"})  # its guide is made by hand; the templates have real ones
 def test_samplers_run_with_every_patch(name, settings):
     case = CASES[name]
-    if name in NO_LEVELS and settings != {"preset": "default"}:
-        with pytest.raises(ValueError, match="cannot take a noise level per frame.*default preset"):
+    if name == "wan_s2v":  # it reads the past in patches of 8 x 8
+        case = replace(case, size=(8, 8), extras={})
+    if name in NO_LEVELS | NOT_STEPWISE and settings != {"preset": "default"}:
+        with pytest.raises(ValueError, match="cannot (take a noise level per frame|carry).*default preset"):
             sample(case.model, case.latent(11), case.prompt(1), window=5 * case.stride + 1, **settings)
         return
     story = (
@@ -164,13 +159,19 @@ def test_samplers_run_with_every_patch(name, settings):
         if name in NO_TEXT
         else blend([case.prompt(1), case.prompt(2)], [0, 8 * case.stride], 3 * case.stride)
     )
-    latent = case.latent(11)
-    out = sample(tiara(case.model), latent, story, case.prompt(3), window=5 * case.stride + 1, steps=2, **settings)
-    assert out.shape == latent.shape and out.isfinite().all()
-    assert (
-        gap(out, sample(case.model, latent, story, case.prompt(3), window=5 * case.stride + 1, steps=2, **settings))
-        > 1e-4
+    latent = case.latent(12)
+    settings = settings | {"window": 5 * case.stride + 1, "steps": 2}
+    out, plain = (
+        tracks(
+            {
+                "samples": sample(
+                    model, latent, story, case.prompt(3, TOKENS + (name == "hunyuan_reference")), **settings
+                )
+            }
+        )[0]
+        for model in (tiara(case.model), case.model)
     )
+    assert out.shape == latent.shape and out.isfinite().all() and gap(out, plain) > 1e-4
 
 
 @cases()
@@ -189,13 +190,6 @@ def test_blend_is_refused_by_name(name):
     case = CASES[name]
     with pytest.raises(ValueError, match="Prompt Blend does not support (Mochi|Stable Video).*Wan"):
         ksample(case.model, case.latent(), blend([case.prompt(1), case.prompt(2)], [0, 4], 2))
-
-
-@pytest.mark.parametrize("name", sorted(NOT_IN_WINDOWS))
-def test_queue_is_refused_with_the_cause(name):
-    case = CASES[name]
-    with pytest.raises(ValueError, match="cannot carry|without sound"):
-        sample(case.model, {"samples": case.latent(11) * 0}, case.prompt(1), preset="fifo")
 
 
 @pytest.mark.parametrize("name", ["wan", "ltx", "hunyuan", "cogvideox"])
@@ -233,7 +227,7 @@ def test_animatediff_windows_keep_the_schedule():
         assert gap(found[4:], denoise(model, x, second)[0][4:]) < 1e-4
         assert gap(denoise(tiara(model), x, first)[0], denoise(model, x, first)[0]) > 1e-3
         with pytest.raises(ValueError, match="context options"):
-            sample(model, x, first, window=6)
+            sample(model, x, first, window=6, preset="fifo")
 
 
 def test_the_support_table_is_what_this_suite_runs():

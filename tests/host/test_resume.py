@@ -9,8 +9,10 @@ import folder_paths
 import pytest
 import torch
 from comfy_execution.graph import DynamicPrompt
-from comfyui_tiara.nodes import samplers
-from drive import blend, sample
+from comfyui_tiara.nodes import long_sampler, samplers
+from comfyui_tiara.tiara.host.sampler import takes
+from drive import blend, node, sample
+from recording import recorded
 from safetensors.torch import load_file
 from tiny import CASES
 
@@ -32,10 +34,11 @@ def run(
     fail_at=None,
     error=comfy.model_management.InterruptProcessingException,
     kind=samplers.QueueSampler,
+    case=CASE,
     **settings,
 ):
     """The video, and how many model calls it took."""
-    calls, model = [], CASE.model.clone()
+    calls, model = [], case.model.clone()
 
     def count(apply, call):
         calls.append(1)
@@ -63,18 +66,82 @@ def test_a_broken_run_resumes_to_the_same_video(error, plan):
     assert torch.equal(again, whole) and none == 0
 
 
-@pytest.mark.parametrize("preset", ["default", "fifo"])
-def test_a_run_saved_by_the_first_release_ends_as_it_would_have(preset, caplog):
-    saved = Path(__file__).parents[1] / "data" / "saved_by_0.1.0"
-    shutil.copytree(saved, folder_paths.get_output_directory())
-    video, _ = run(preset=preset, cfg=2.0, latent=CASE.latent(10) * 0)
-    assert "Resuming" in caplog.text
-    assert torch.allclose(video, load_file(saved / "videos.safetensors")[preset].float(), atol=0.02)
+def saved_by(release):
+    """Puts that release's saved runs in the output folder, and returns the videos that it made of them."""
+    folder = Path(__file__).parents[1] / "data" / f"saved_by_{release}"
+    shutil.copytree(folder / "tiara_resume", takes.folder())
+    return {name: video.float() for name, video in load_file(folder / "videos.safetensors").items()}
 
 
-def edited(node, **inputs):
+def load_take(key, model=CASE.model):
+    return node(long_sampler.LoadTake, model=model, take=next(name for name in takes.names() if name.startswith(key)))
+
+
+@pytest.mark.parametrize("name, plan", [("fifo", {"preset": "fifo"}), ("history", {"kind": samplers.HistorySampler})])
+def test_a_stepwise_run_of_the_last_release_ends_as_it_would_have(name, plan, caplog):
+    videos = saved_by("0.2.0")
+    video, _ = run(cfg=2.0, latent=CASE.latent(10) * 0, **plan)
+    assert "Resuming" in caplog.text and torch.allclose(video, videos[name], atol=0.02)
+
+
+def test_a_finished_take_of_the_last_release_opens_whole():
+    videos = saved_by("0.2.0")
+    assert torch.allclose(load_take("23d7")["samples"], videos["finished"], atol=0.02)
+    with pytest.raises(ValueError, match="another kind of model"):
+        load_take("23d7", CASES["wan_5b"].model)
+    with pytest.raises(ValueError, match="no saved run"):
+        node(long_sampler.LoadTake, model=CASE.model, take="../../secret.finished.safetensors")
+
+
+@pytest.mark.parametrize("release, key", [("0.1.0", "6d5d"), ("0.1.0", "9da4"), ("0.2.0", "51ce"), ("0.2.0", "284d")])
+def test_an_unfinished_take_of_any_release_goes_on_from_its_progress(release, key):
+    saved_by(release)
+    take, runs = load_take(key), []
+    x, steps = (load_file(next(takes.folder().glob(f"{key}*")))[name] for name in ("x", "steps"))
+    video = sample(recorded(CASE.model, runs), take, story(), cfg=2.0)
+    finished, least = steps == 4, int(steps[:6].min())
+    assert video.isfinite().all() and least > 0
+    assert torch.allclose(
+        CASE.model.model.process_latent_in(video)[0, :, finished], x[finished, 0].movedim(0, 1), atol=1e-4
+    )
+    assert sum(len(run["calls"]) for run in runs) <= 8 - least
+    if least < 4:  # the first window goes on from the very latent that was saved
+        assert torch.allclose(runs[0]["calls"][0]["x"][0], x[:6, 0].movedim(0, 1), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["minimax", "ltx2_audio"])
+def test_a_broken_run_with_sound_resumes_and_loads(name):
+    case = CASES[name]
+    settings = {
+        "case": case,
+        "positive": case.prompt(1),
+        "latent": case.latent(7),
+        "window": 0,
+        "length": 121,
+        "eta": 0,
+    }
+    whole, calls = run(**settings)
+    with pytest.raises(comfy.model_management.InterruptProcessingException):
+        run(fail_at=6, **settings)
+    take = load_take("", case.model)
+    by_hand, rest_by_hand = run(
+        **settings | {"latent": take, "length": 0, "window": 22 if name == "minimax" else 49, "resume": False}
+    )
+    resumed, rest = run(**settings)
+    assert rest == rest_by_hand == calls - 4
+    for tracks in zip(
+        whole.unbind(), resumed.unbind(), by_hand.unbind(), load_take("", case.model)["samples"].unbind(), strict=True
+    ):
+        assert (
+            torch.equal(tracks[0], tracks[1])
+            and torch.equal(tracks[0], tracks[3])
+            and torch.allclose(tracks[0], tracks[2], atol=1e-3)
+        )
+
+
+def edited(key, **inputs):
     graph = deepcopy(GRAPH)
-    graph[node]["inputs"].update(inputs)
+    graph[key]["inputs"].update(inputs)
     return graph
 
 
@@ -89,7 +156,7 @@ def test_nothing_that_changes_the_video_resumes(tmp_path, monkeypatch, caplog):
         {"scheduler": "beta"}, {"context": 12}, {"positive": story(second=3)}, {"positive": story(start=36)},
         {"negative": CASE.prompt(5)}, {"latent": CASE.latent(17)}, {"start_latent": {"samples": CASE.latent(1)}},
         {"graph": edited("2", alpha=3.0)}, {"graph": edited("1", unet_name="other.safetensors")}, {"resume": False},
-        {"cfg": 2.0, "history_scale": 1.5},
+        {"cfg": 2.0, "history_scale": 1.5}, {"length": 81}, {"denoise": 0.5},
     ]  # fmt: skip
     for change in changes:
         run(**change)

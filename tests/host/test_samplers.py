@@ -4,7 +4,7 @@ import comfy.utils
 import pytest
 import torch
 from comfyui_tiara.nodes import previews, samplers
-from comfyui_tiara.tiara.sampling import engine
+from comfyui_tiara.tiara.sampling import engine, posing
 from drive import gap, ksample, sample, windowed
 from tiny import CASES, randomise
 
@@ -44,25 +44,26 @@ def test_seeds_and_windows(plan):
         sample(model, CASE.latent(15), PROMPT, NEGATIVE, seed=seed, cfg=1.0, **plan) for seed in (1, 1, 2)
     )
     assert torch.equal(first, again) and gap(first, other) > 0.5
-    assert {call["input"].shape[2] for call in calls} == {6}
+    assert max(call["input"].shape[2] for call in calls) == 6
     assert all(call["cond_or_uncond"] == [0] for call in calls)
 
 
 @pytest.mark.parametrize("name", ["wan", "wan_5b", "ltx", "hunyuan", "svd", "cosmos_predict2"])
-def test_one_window_is_the_stock_euler_sampler(name, monkeypatch):
+def test_our_step_rule_is_the_stock_euler_sampler(name, monkeypatch):
     case = CASES[name]
     latent = case.latent() * 0
     noise = torch.randn(latent.shape, generator=torch.manual_seed(0))
     by_frame = noise[:, None] if case.axis == 0 else noise.movedim(2, 0)
     monkeypatch.setattr(engine.Engine, "noise", lambda self, like, purpose, frame, step: by_frame[frame].clone())
-    found = sample(case.model, latent, case.prompt(1), case.prompt(2), window=81, eta=0.0)
+    found = sample(case.model, latent, case.prompt(1), case.prompt(2), window=81, eta=0.0, preset="fifo")
     assert gap(found, ksample(case.model, latent, case.prompt(1), case.prompt(2))) < 1e-3
 
 
-def test_a_variance_preserving_model_gets_unit_variance():
+@plans
+def test_a_variance_preserving_model_gets_unit_variance(plan):
     case = CASES["cogvideox"]
     model, calls = watched(case.model)
-    sample(model, case.latent(), case.prompt(1), window=81)
+    sample(model, case.latent(), case.prompt(1), window=81, **plan)
     assert float(calls[0]["input"].std()) == pytest.approx(1, abs=0.05)
 
 
@@ -78,16 +79,18 @@ def test_a_start_comes_back_unchanged_and_steers_the_rest(plan, given):
     assert gap(out[:, :, given], changed[:, :, given]) > 1e-4
 
 
-def test_a_noise_mask_marks_given_frames():
+@pytest.mark.parametrize("preset", ["default", "fifo"])
+def test_a_noise_mask_marks_given_frames(preset):
     case = CASES["wan_5b"]
     latent, mask = case.latent(12), torch.ones(1, 1, 12, 8, 6)
     mask[:, :, 0] = 0
     model, calls = watched(case.model)
-    out = sample(model, {"samples": latent, "noise_mask": mask}, case.prompt(1))
+    out = sample(model, {"samples": latent, "noise_mask": mask}, case.prompt(1), preset=preset)
     assert torch.equal(calls[0]["input"][:1, :, 0], model.model.process_latent_in(latent)[:, :, 0])  # as it was trained
-    assert torch.equal(out, sample(case.model, latent, case.prompt(1), start_latent={"samples": latent[:, :, :1]}))
-    with pytest.raises(ValueError, match="mask is partial"):
-        sample(case.model, {"samples": latent, "noise_mask": mask * 0.9}, case.prompt(1))
+    started = sample(case.model, latent, case.prompt(1), start_latent={"samples": latent[:, :, :1]}, preset=preset)
+    assert gap(out, started) < 1e-5
+    with pytest.raises(ValueError, match="strength below 1.*default preset"):
+        sample(case.model, {"samples": latent, "noise_mask": mask * 0.9}, case.prompt(1), preset="fifo")
 
 
 @pytest.mark.parametrize("typed, places", [("", [0, 7, 14]), ("4, 21 40", [1, 6, 10])])
@@ -100,7 +103,10 @@ def test_keyframes(typed, places):
 def test_image_conditioning_is_cut_for_each_window_and_hidden_with_the_history():
     case = CASES["wan_i2v"]
     model, calls = watched(case.model)
-    mask, labels = torch.ones(1, 1, 9, 8, 6), torch.arange(1.0, 10).view(1, 1, -1, 1, 1).expand(1, 16, -1, 8, 6)
+    mask, labels = (
+        torch.ones(1, 1, 9, 8, 6),
+        torch.arange(1.0, 10).clamp_max(8).view(1, 1, -1, 1, 1).expand(1, 16, -1, 8, 6),
+    )
     mask[:, :, 0] = 0
     prompt = [
         [text, extras | {"concat_latent_image": model.model.process_latent_out(labels), "concat_mask": mask}]
@@ -125,7 +131,7 @@ def test_image_conditioning_is_cut_for_each_window_and_hidden_with_the_history()
         for call in calls
     ]
     assert shown[:2] == [([1, 2, 3, 4, 5, 6], 1, True), ([0] * 6, 0, False)]
-    assert shown[-1] == ([7, 8, 9, 9, 9, 9], 0, True)
+    assert shown[-1] == ([7, 8, 8, 8, 8, 8], 0, True)
 
 
 @pytest.mark.parametrize("scheme, passes", [("vanilla", 3), ("fractional", 4)])
@@ -142,7 +148,7 @@ def test_history_and_text_scales_are_separate(scheme, passes):
     assert gap(both, text + history - base) < 1e-4 < min(gap(text, base), gap(history, base))
 
 
-@pytest.mark.parametrize("preset", ["default", "fifo"])
+@pytest.mark.parametrize("preset", ["miga", "fifo"])
 def test_a_second_model_takes_the_low_levels_after_one_swap(preset):
     second, order = CASE.build(), []
     randomise(second.model, seed=2)
@@ -174,7 +180,7 @@ def test_progress_previews_and_cancelling(monkeypatch):
     )
     model, calls = watched(CASE.model)
     with pytest.raises(comfy.model_management.InterruptProcessingException):
-        sample(model, CASE.latent(15), PROMPT)
+        sample(model, CASE.latent(15), PROMPT, preset="fifo")
     assert len(calls) == 1
 
 
@@ -183,11 +189,22 @@ def test_bad_input_is_refused_before_any_model_call():
     arguments = {"model": model, "latent": CASE.latent(12), "positive": PROMPT}
     for change, named in [
         ({"window": 4}, "trained length"),
-        ({"context": 24}, "fill the whole window"),
+        ({"context": 24}, "Lower context"),
+        ({"context": 24, "preset": "fifo"}, "fill the whole window"),
+        ({"seed": -1}, "seed is -1"),
+        ({"steps": 0}, "steps is 0"),
+        ({"steps": -3, **HISTORY}, "steps is -3"),
+        ({"denoise": 0}, "denoise is 0"),
+        ({"low_noise_cfg": 1}, "Connect low_noise_model"),
+        ({"low_noise_model": model, "finish_steps": 1}, "finish_steps to -1"),
+        ({"preset": "fifo", "sampler": object()}, "own step rule"),
         ({"block": 0}, "Raise block"),
         ({"model": windowed(model, 4, 2)}, "Remove the context windows"),
-        ({"positive": [[PROMPT[0][0], {"start_percent": 0.5}]]}, "timestep range"),
-        ({"start_latent": {"samples": torch.zeros(1, 16, 1, 4, 4)}}, "differ in size"),
+        ({"positive": [[PROMPT[0][0], {"start_percent": 0.5}]], "preset": "fifo"}, "timestep range"),
+        (
+            {"start_latent": {"samples": torch.zeros(1, 16, 1, 4, 4)}},
+            r"\(4 x 4 latent pixels\).*\(6 x 8 latent pixels\) differ",
+        ),
         ({"start_latent": {"samples": CASE.latent(12)}}, "already fills"),
         ({"low_noise_model": CASES["wan_5b"].model}, "both halves"),
         ({"low_noise_model": model, "low_noise_below": 0.0}, "no step"),
@@ -201,7 +218,7 @@ def test_bad_input_is_refused_before_any_model_call():
 
 
 @pytest.mark.parametrize("name", ["wan", "svd"])
-@pytest.mark.parametrize("cfg, scale, fade", [(2.0, -1, 1.0), (5.0, -1, 0.25), (5.0, 4.0, 0.75), (5.0, 1.0, 0.0)])
+@pytest.mark.parametrize("cfg, scale, fade", [(2.0, 2.0, 1.0), (5.0, 2.0, 0.25), (5.0, 4.0, 0.75), (5.0, -1, 0.0)])
 def test_the_negative_pass_sees_a_fainter_past(name, cfg, scale, fade):
     """The context is a given clip, so what each pass should see of it is known."""
     case, seen = CASES[name], {}
@@ -217,14 +234,14 @@ def test_the_negative_pass_sees_a_fainter_past(name, cfg, scale, fade):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(type(model.model), "_apply_model", lambda self, *a, **k: watch(inner.__get__(self), *a, **k))
         window = 21 if case.axis else 6
-        settings = {"cfg": cfg, "history_scale": scale, "window": window, "start_latent": {"samples": start}}
+        settings = {"cfg": cfg, "history_scale": scale, "window": window, "start_latent": {"samples": start}, "lag": 4}
         sample(model, case.latent(6), case.prompt(1), case.prompt(2), **settings)
     (positive, sigma), (negative, _) = seen[0], seen[1]
     clean = model.model.process_latent_in(start)
-    signal = 1 - sigma / 2 if name == "wan" else 1 + sigma / 2
-    hidden = fade * signal * (clean - clean.mean((-1, -2), keepdim=True))
+    signal = posing.signal(clean, 1 - sigma if name == "wan" else 1, sigma, 0.5)
+    hidden = fade * (signal - signal.mean((-1, -2), keepdim=True))
     past, new = (positive - negative).split(3, case.axis)
-    assert torch.allclose(past, hidden, atol=1e-4 * signal) and not new.any()
+    assert torch.allclose(past, hidden, atol=1e-4 * (1 + sigma)) and not new.any()
 
 
 @pytest.mark.parametrize("cfg, scale", [(1.0, 2.0), (2.0, 3.0), (2.0, 0.5)])

@@ -47,7 +47,7 @@ def test_templates_are_tidy_and_show_every_node(ours):
             ]
             assert [model["url"].rpartition("/")[2] for model in node["properties"].get("models", [])] == files
         seen |= kinds
-    assert ours.keys() <= seen
+    assert ours.keys() - seen == {"TiARA_LoadTake"}  # which has nothing to open on a new install
 
 
 @pytest.mark.parametrize(

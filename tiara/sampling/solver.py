@@ -8,8 +8,8 @@ from torch import Tensor
 Convention = Callable[[float], tuple[float, float]]
 
 
-def flow(sigma: float) -> tuple[float, float]:
-    return 1 - sigma, sigma
+def flow(sigma: float, noise_scale: float = 1.0) -> tuple[float, float]:
+    return 1 - sigma, sigma * noise_scale
 
 
 def scaled(sigma: float) -> tuple[float, float]:

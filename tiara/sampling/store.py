@@ -3,18 +3,38 @@
 import os
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
-import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
+from torch import Tensor
 
-from .engine import State
-
-FORMAT = 1
+NEWEST_FORMAT = 2
 # Saves are a twentieth of the time so far apart, within these seconds, and take at most a hundredth of the time.
 MIN_INTERVAL, MAX_INTERVAL = 3.0, 300.0
 KEPT = {".unfinished": 4, ".finished": 2}  # runs of each kind; the oldest go first
+
+
+@dataclass(frozen=True)
+class Saved:
+    format: int
+    tensors: dict[str, Tensor]
+
+
+def read(path: Path) -> Saved | None:
+    """None if the file is damaged."""
+    try:
+        with safe_open(path, "pt") as file:
+            version = int(file.metadata()["format"])
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except SafetensorError:
+        return None
+    if version > NEWEST_FORMAT:
+        raise ValueError(
+            f"{path} was saved by a newer ComfyUI-TiARA. Update the pack, or delete that file to start again."
+        )
+    return Saved(version, tensors)
 
 
 class Store:
@@ -28,54 +48,31 @@ class Store:
     def _path(self, kind: str) -> Path:
         return self.folder / f"{self.key}{kind}.safetensors"
 
-    def exists(self) -> bool:
-        return any(self._path(kind).exists() for kind in KEPT)
-
-    def load(self) -> State | None:
+    def load(self) -> Saved | None:
         for path in filter(Path.exists, map(self._path, reversed(KEPT))):
-            try:
-                with safe_open(path, "pt") as file:
-                    version = int(file.metadata()["format"])
-                    tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            except SafetensorError:
-                self.notify([f"The saved run {path.name} is damaged, so sampling starts from the beginning."])
-                continue
-            if version > FORMAT:
-                raise ValueError(
-                    f"{path} was saved by a newer ComfyUI-TiARA. Update the pack, or delete that file to start again."
-                )
-            state = State(tensors.pop("x"), tensors.pop("steps").tolist())
-            state.sweep, state.window = tensors.pop("position").tolist()
-            for name, tensor in tensors.items():
-                kind, frame = name.split(".")
-                (state.pending if kind == "pending" else state.estimates)[int(frame)] = tensor
-            self.in_use = True
-            return state
+            if saved := read(path):
+                self.in_use = True
+                return saved
+            self.notify([f"The saved run {path.name} is damaged, so sampling starts from the beginning."])
         return None
 
-    def save_if_due(self, state: State) -> None:
+    def save_if_due(self, state: Callable[[], Saved]) -> None:
         if time.monotonic() >= self.due:
-            self.save(state)
+            self.save(state())
 
-    def finish(self, state: State) -> None:
+    def keep_result(self, state: Callable[[], Saved]) -> None:
         """A long run's result is kept, so that a failure in a later node loses no sampling."""
         if self.in_use and not self._path(".finished").exists():
-            self.save(state, ".finished")
+            self.save(state(), ".finished")
 
-    def save(self, state: State, kind: str = ".unfinished") -> None:
+    def save(self, saved: Saved, kind: str = ".unfinished") -> None:
         """A failure leaves the last save as it was, and never stops the run."""
         began, partial = time.monotonic(), self.folder / f"{self.key}.partial"
-        tensors = {
-            "x": state.x,
-            "steps": torch.tensor(state.steps),
-            "position": torch.tensor([state.sweep, state.window]),
-        }
-        tensors |= {f"estimates.{frame}": tensor.contiguous() for frame, tensor in state.estimates.items()}
-        tensors |= {f"pending.{frame}": tensor.contiguous() for frame, tensor in state.pending.items()}
+        tensors = {name: tensor.contiguous() for name, tensor in saved.tensors.items()}
         self.in_use = True
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            save_file(tensors, partial, {"format": str(FORMAT)})
+            save_file(tensors, partial, {"format": str(saved.format)})
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
             partial.replace(self._path(kind))

@@ -1,6 +1,7 @@
 """Where a model's latent frames lie in time."""
 
 from dataclasses import dataclass
+from math import ceil
 
 
 @dataclass(frozen=True)
@@ -45,3 +46,38 @@ class ChunkedGrid(TimeGrid):
 
     def clip_latents(self, video_frames: int) -> int:
         return 2 + 5 * -(-max(0, video_frames - 5) // 17)
+
+
+@dataclass(frozen=True)
+class SoundGrid:
+    """Each place is worked out from the start of the video, so rounding never adds up to a slip."""
+
+    rate: int  # latents a second
+    channels: int
+    axis: int  # of time, in the sound's latent
+    fps: float  # the video's, unless its conditioning says otherwise
+    rounds_up: bool
+
+    def latents_for(self, video_frames: int) -> int:
+        """The length that the model's own empty latent node gives a clip."""
+        exact = video_frames / self.fps * self.rate
+        return ceil(exact) if self.rounds_up else round(exact)
+
+    def latent_at(self, video_frame: int) -> int:
+        return round(video_frame / self.fps * self.rate)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Lays a clip over a video of another length: its `ending` goes to the end, and the frame before fills the gap."""
+
+    own: int
+    length: int
+    ending: int = 0
+
+    @property
+    def filler(self) -> int:
+        return self.own - self.ending - 1
+
+    def source(self, frame: int) -> int:
+        return frame - self.length + self.own if frame >= self.length - self.ending else min(frame, self.filler)

@@ -47,4 +47,6 @@ class CogVideoX(Adapter):
         self.call.wrap(self.network.norm_out, lambda forward, x, temb: forward(folded(x), temb[rows:]).view_as(x))
 
 
-COGVIDEOX = Family("CogVideoX", ("CogVideoXTransformer3DModel",), CogVideoX, 49, takes_sigmas=True)
+COGVIDEOX = Family(
+    "CogVideoX", ("CogVideoXTransformer3DModel",), CogVideoX, 49, "Empty HunyuanVideo 1.0 Latent", takes_sigmas=True
+)

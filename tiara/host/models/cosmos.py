@@ -17,5 +17,7 @@ class Cosmos(Adapter):
         return enumerate(block.blocks[1].block.attn for block in self.blocks())
 
 
-COSMOS = Family("Cosmos 1", ("GeneralDIT",), Cosmos, 121, TimeGrid(8))
-COSMOS_PREDICT2 = Family("Cosmos Predict2", ("MiniTrainDIT",), Adapter, 93, takes_sigmas=True)
+COSMOS = Family("Cosmos 1", ("GeneralDIT",), Cosmos, 121, "EmptyCosmosLatentVideo", TimeGrid(8))
+COSMOS_PREDICT2 = Family(
+    "Cosmos Predict2", ("MiniTrainDIT",), Adapter, 93, "CosmosPredict2ImageToVideoLatent", takes_sigmas=True
+)

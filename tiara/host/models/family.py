@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from comfy.model_patcher import ModelPatcher
 
-from ...sampling.timeline import TimeGrid
+from ...sampling.timeline import SoundGrid, TimeGrid
 
 if TYPE_CHECKING:
     from .adapter import Adapter
@@ -20,10 +20,13 @@ class Family:
     networks: tuple[str, ...]  # the host's class names
     adapter: type["Adapter"]
     trained_frames: int
+    empty_latent: str  # the node that makes one
     grid: TimeGrid = TimeGrid(4)
     frame_axis: int = 2
     takes_text: bool = True  # a text for each frame
     takes_sigmas: bool = False  # a noise level for each frame
+    sound: SoundGrid | None = None
+    needs_sound: bool = False
     other_trained_frames: Mapping[str, int] = field(default_factory=dict)  # by the host's model class
 
     def trained_length(self, model: ModelPatcher) -> int:

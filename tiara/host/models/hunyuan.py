@@ -108,4 +108,6 @@ class HunyuanVideo(Adapter):
         return forward(x, vec=self._vectors(vec), **kwargs)
 
 
-HUNYUAN_VIDEO = Family("HunyuanVideo and 1.5", ("HunyuanVideo",), HunyuanVideo, 121, takes_sigmas=True)
+HUNYUAN_VIDEO = Family(
+    "HunyuanVideo and 1.5", ("HunyuanVideo",), HunyuanVideo, 121, "Empty HunyuanVideo 1.0 Latent", takes_sigmas=True
+)

@@ -30,4 +30,4 @@ class Kandinsky5(Adapter):
             self.call.wrap(block, one_by_one)
 
 
-KANDINSKY_5 = Family("Kandinsky 5", ("Kandinsky5",), Kandinsky5, 121)
+KANDINSKY_5 = Family("Kandinsky 5", ("Kandinsky5",), Kandinsky5, 121, "Kandinsky5ImageToVideo")

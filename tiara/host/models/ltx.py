@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ...attention.grid import pick_keys
-from ...sampling.timeline import TimeGrid
+from ...sampling.timeline import SoundGrid, TimeGrid
 from .adapter import Adapter
 from .family import Family
 from .text import FrameTexts, Text
@@ -57,5 +57,14 @@ class LTX2(LTXVideo):
             self.call.intercept(block.audio_attn2, lambda q, k, v, mask, plain: plain(q, *pick_keys(k, v, mask, first)))
 
 
-LTX_VIDEO = Family("LTX-Video", ("LTXVModel",), LTXVideo, 97, TimeGrid(8), takes_sigmas=True)
-LTX_2 = Family("LTX-2", ("LTXAVModel",), LTX2, 121, TimeGrid(8), takes_sigmas=True)
+LTX_VIDEO = Family("LTX-Video", ("LTXVModel",), LTXVideo, 97, "EmptyLTXVLatentVideo", TimeGrid(8), takes_sigmas=True)
+LTX_2 = Family(
+    "LTX-2",
+    ("LTXAVModel",),
+    LTX2,
+    121,
+    "EmptyLTXVLatentVideo, and Concat AV Latent for sound",
+    TimeGrid(8),
+    takes_sigmas=True,
+    sound=SoundGrid(25, channels=8, axis=2, fps=25, rounds_up=True),
+)

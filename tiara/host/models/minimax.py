@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from ...sampling.timeline import ChunkedGrid
+from ...sampling.timeline import ChunkedGrid, SoundGrid
 from .adapter import Adapter
 from .family import Family
 from .text import FrameTexts, Text
@@ -42,4 +42,13 @@ class MiniMaxH3(Adapter):
         self.inputs["minimax_payload"] = payload
 
 
-MINIMAX_H3 = Family("MiniMax H3", ("MiniMaxH3Model",), MiniMaxH3, 124, ChunkedGrid())
+MINIMAX_H3 = Family(
+    "MiniMax H3",
+    ("MiniMaxH3Model",),
+    MiniMaxH3,
+    124,
+    "Empty MiniMax H3 AV Latent",
+    ChunkedGrid(),
+    sound=SoundGrid(40, channels=32, axis=3, fps=24, rounds_up=False),
+    needs_sound=True,
+)

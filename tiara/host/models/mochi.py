@@ -15,4 +15,4 @@ class Mochi(Adapter):
 
 
 # It pools the text inside the network, for all frames at once.
-MOCHI = Family("Mochi", ("AsymmDiTJoint",), Mochi, 163, TimeGrid(6), takes_text=False)
+MOCHI = Family("Mochi", ("AsymmDiTJoint",), Mochi, 163, "EmptyMochiLatentVideo", TimeGrid(6), takes_text=False)

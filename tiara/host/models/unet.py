@@ -88,13 +88,22 @@ class AnimateDiff(_UNet):
 
 
 STABLE_VIDEO = Family(
-    "Stable Video Diffusion", ("SVD_img2vid",), SVD, 25, TimeGrid(1), frame_axis=0, takes_text=False, takes_sigmas=True
+    "Stable Video Diffusion",
+    ("SVD_img2vid",),
+    SVD,
+    25,
+    "SVD_img2vid_Conditioning",
+    TimeGrid(1),
+    frame_axis=0,
+    takes_text=False,
+    takes_sigmas=True,
 )
 ANIMATEDIFF = Family(
     "SD1.5 and SDXL with AnimateDiff-Evolved",
     ("UNetModel",),
     AnimateDiff,
     16,
+    "Empty Latent Image",
     TimeGrid(1),
     frame_axis=0,
     takes_sigmas=True,

@@ -58,7 +58,15 @@ class WanControlled(Wan):
         return [(layer, block.cross_attn) for layer, block in self._with_side_blocks()]
 
 
-WAN = Family("Wan", ("WanModel",), Wan, 81, takes_sigmas=True, other_trained_frames={"WAN22": 121})
+WAN = Family(
+    "Wan",
+    ("WanModel",),
+    Wan,
+    81,
+    "WanImageToVideo or Empty HunyuanVideo 1.0 Latent",
+    takes_sigmas=True,
+    other_trained_frames={"WAN22": 121},
+)
 WAN_CONTROLLED = Family(
     "Wan VACE, Camera, Animate, S2V, HuMo and SCAIL",
     (
@@ -72,5 +80,6 @@ WAN_CONTROLLED = Family(
     ),
     WanControlled,
     81,
+    "the node that takes its control, such as WanVaceToVideo",
     other_trained_frames={"WAN22_Animate": 77, "WAN22_S2V": 77, "WAN21_HuMo": 97},
 )

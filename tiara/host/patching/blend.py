@@ -86,6 +86,10 @@ class BlendedTexts:
             mixes = {self.blend.schedule.mix(self.grid.video_frame(latent), True, True) for latent in range(latents)}
             self._encoded = {mix: Text.of(encode(mix)) for mix in sorted(mixes) if mix.weight}
 
+    def changes_within(self, frames: Frames) -> bool:
+        times = (self.grid.video_frame(index) for index in (frames.indices[0], frames.indices[-1]))
+        return len({self.blend.schedule.mix(time, True, True) for time in times}) > 1
+
     def mixes(self, sampling: Any, frames: Frames) -> tuple[tuple[Mix, ...], tuple[Mix, ...]]:
         """Each latent frame's mix below `from_layer`, and from it on."""
         inside = self.blend.steps.holds(sampling, frames.sigmas)

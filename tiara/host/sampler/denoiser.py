@@ -1,136 +1,69 @@
-"""The windowed denoiser: latent frames, their levels and their indices in, x0 out."""
+"""The windowed denoiser: latent frames, their noise levels and their indices in, x0 out."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass
 from typing import Any
 
 import comfy.model_management
 import comfy.samplers
 import torch
+from comfy.samplers import CFGGuider
 from torch import Tensor
 
 from ...sampling.engine import Request
-from ..models import Family, family_of
-from ..models.text import Conditioning
-from ..patching import blend, frames, wrappers
+from ..patching import blend, wrappers
 from ..patching.context import Video, context_of, with_context
+from ..patching.frames import Frames
+from .cutter import Conds, Cutter, every_cond
+from .inputs import Job
 
 MAX_BATCH = 8
-# Conditioning with one entry for each latent frame, along axis 2
-_PER_FRAME = ("concat_latent_image", "concat_mask")
-_IMAGE = (*_PER_FRAME, "clip_vision_output")
-_ASIDE = "tiara_per_window"
-_REFUSED_CONDS = {
-    "control": "a ControlNet",
-    "mask": "a conditioning mask",
-    "area": "a conditioning area",
-    "start_percent": "a timestep range",
-    **dict.fromkeys(
-        ["vace_frames", "camera_conditions", "pose_video_latent", "face_video_pixels", "control_video"],
-        "a control video",
-    ),
-    "audio_embed": "a sound track",
-    "time_dim_replace": "Kandinsky's start image",
-    "guiding_frame_index": "HunyuanVideo's guiding frame",
-    "ref_latent": "a reference latent",
-    "keyframe_idxs": "LTX guides",
-    "context_latents": "in-context references",
-    "time_dim_concat": "reference frames appended in time",
-}
+_PICTURE = ("concat_latent_image", "concat_mask", "clip_vision_output")
 
 
-@dataclass(frozen=True)
-class Guided:
-    """A model with its prompts."""
-
-    model: Any
-    family: Family
-    positive: Conditioning
-    negative: Conditioning
-    cfg: float
-
-    def __post_init__(self) -> None:
-        if "context_handler" in self.model.model_options:
-            raise ValueError("This sampler makes its own windows. Remove the context windows node from the model.")
-        if "easycache" in self.model.model_options["transformer_options"]:
-            raise ValueError(
-                "EasyCache and LazyCache reuse the last call's result, but here each call has other frames. Remove the cache node."
-            )
-        for _, extras in [*self.positive, *self.negative]:
-            for key, name in _REFUSED_CONDS.items():
-                if extras.get(key) is not None:
-                    raise ValueError(
-                        f"This sampler cannot carry {name} from window to window. Remove it, or use the stock KSampler with context windows."
-                    )
-
-    def with_model(self, model: Any) -> "Guided":
-        formats = [type(each.get_model_object("latent_format")) for each in (self.model, model)]
-        if family_of(model.model, "Queue Sampler") is not self.family or formats[0] is not formats[1]:
-            raise ValueError("low_noise_model works on other latents than model. Load both halves of one model pair.")
-        return replace(self, model=model)
-
-    def fits(self, samples: Tensor) -> bool:
-        """Whether a latent has the axes that this family works on."""
-        return samples.ndim == (5 if self.family.frame_axis else 4)
-
-    def to_host(self, x: Tensor) -> Tensor:
-        """From [frames, batch, channels, height, width]."""
-        return x[:, 0] if self.family.frame_axis == 0 else x.movedim(0, 2)
-
-    def from_host(self, x: Tensor) -> Tensor:
-        return x[:, None] if self.family.frame_axis == 0 else x.movedim(2, 0)
-
-    def load(
-        self, shape: Sequence[int], length: int, sigmas: Tensor, seed: int, work: Callable[["Denoiser"], None]
-    ) -> None:
-        """Runs `work` while the model is on its device. The host sees only one window, of this `shape`."""
-
-        def set_aside(conditioning: Conditioning) -> Conditioning:
-            """Hides what is given for each window, or the host would move all of it to the device."""
-            keys = set(_IMAGE) if self.family.frame_axis else set()
-            return [
-                [
-                    text,
-                    {key: extras[key] for key in extras.keys() - keys}
-                    | {_ASIDE: {key: extras[key] for key in extras.keys() & keys}},
-                ]
-                for text, extras in conditioning
-            ]
-
-        guider = comfy.samplers.CFGGuider(wrappers.patched(self.model, video=Video(length)))
-        guider.set_conds(set_aside(self.positive), set_aside(self.negative))
-        window = self.to_host(torch.zeros(tuple(shape)))
-        guider.sample(window, window, _Sampler(self, work), sigmas, seed=seed)
+def with_denoiser(job: Job, expert: int, seed: int, work: Callable[["Denoiser"], None]) -> None:
+    """Runs `work` while an expert's model is on its device. The host sees only one window."""
+    guider, cutter = copy(job.experts[expert].guider), job.cutters[expert]
+    first = range(min(job.window, len(job.timeline)))
+    guider.model_patcher = wrappers.patched(guider.model_patcher, video=Video(len(job.timeline)))
+    guider.model_options, guider.original_conds = guider.model_patcher.model_options, cutter.cut(first)
+    empty = job.timeline.layout.to_host([torch.zeros_like(job.timeline.video[: len(first)].samples)])
+    guider.sample(empty, empty, _Session(job, cutter, work), job.sigmas, seed=seed)
 
 
 @dataclass
-class _Sampler(comfy.samplers.Sampler):
-    guided: Guided
+class _Session(comfy.samplers.Sampler):
+    job: Job
+    cutter: Cutter
     work: Callable[["Denoiser"], None]
 
     def sample(
-        self, guider: Any, sigmas: Tensor, extra_args: dict[str, Any], callback: Any, noise: Tensor, *_: Any
+        self, guider: CFGGuider, sigmas: Tensor, extra_args: dict[str, Any], callback: Any, noise: Tensor, *_: Any
     ) -> Tensor:
-        self.work(Denoiser(self.guided, guider, extra_args["model_options"], extra_args["seed"], noise))
+        self.work(Denoiser(self.job, self.cutter, guider, extra_args["model_options"], extra_args["seed"], noise))
         return noise
 
 
 class Denoiser:
-    def __init__(self, guided: Guided, guider: Any, options: dict[str, Any], seed: int, window: Tensor) -> None:
-        self.guided, self.guider, self.options, self.seed, self.window = guided, guider, options, seed, window
-        self.conds = guider.conds
-        every = [cond for group in self.conds.values() for cond in group]
-        self.banks = [cond["model_conds"][blend.KEY].cond for cond in every if blend.KEY in cond["model_conds"]]
-        self.has_images = any(cond.get(_ASIDE) for cond in every)
+    def __init__(
+        self, job: Job, cutter: Cutter, guider: CFGGuider, options: dict[str, Any], seed: int, window: Tensor
+    ) -> None:
+        self.job, self.cutter, self.guider, self.options, self.seed = job, cutter, guider, options, seed
+        self.window, self.layout, self.conds, self.cfg = window, job.timeline.layout, guider.conds, guider.cfg
+        every = every_cond([self.conds])
+        self.texts = [cond["model_conds"][blend.KEY].cond for cond in every if blend.KEY in cond["model_conds"]]
+        has_picture = job.family.frame_axis and any(key in cond for cond in every for key in _PICTURE)
+        self.is_timed = bool(has_picture or cutter.timed_keys)
         self.batch = self._batch()
-        self.latest = window  # for previews
+        self.newest = window  # for previews
 
     def _batch(self) -> int:
         """From the device's total memory, not its free memory, so that a run repeats exactly."""
-        if self.guided.family.frame_axis == 0 or self.has_images:
+        if self.job.family.frame_axis == 0 or self.is_timed:
             return 1
-        room = comfy.model_management.get_total_memory(self.window.device) - self.guided.model.model_size()
+        room = comfy.model_management.get_total_memory(self.window.device) - self.guider.model_patcher.model_size()
         both_prompts = self.guider.inner_model.memory_required([2 * len(self.window), *self.window.shape[1:]])
         return max(1, min(MAX_BATCH, int(room / (3 * both_prompts))))
 
@@ -143,10 +76,12 @@ class Denoiser:
             for first in range(0, len(group), self.batch):
                 indices = group[first : first + self.batch]
                 found.update(zip(indices, self._denoise([requests[index] for index in indices]), strict=True))
+        last = requests[-1].window
+        self.newest = self._to_host([found[len(requests) - 1][last.frames.index(last.written[-1])][None]])
         return [found[index] for index in range(len(requests))]
 
     def _scale(self, request: Request) -> float:
-        return 1 + (self.guided.cfg - 1) * request.view.text / request.view.weight
+        return 1 + (self.cfg - 1) * request.view.text / request.view.weight
 
     def _treatment(self, request: Request) -> Hashable:
         """Windows can share a call if they differ only in their latents and timesteps."""
@@ -155,45 +90,44 @@ class Denoiser:
         return (
             self._scale(request),
             request.view.history_scale,
-            tuple(bank.mixes(sampling, window) for bank in self.banks),
+            tuple(texts.mixes(sampling, window) for texts in self.texts),
             tuple((tuple(patch.steps.holds(sampling, window.sigmas)), window.anchors) for patch in patches),
         )
 
+    def _to_host(self, windows: Sequence[Tensor]) -> Tensor:
+        """From [frames, batch, channels, height, width]."""
+        return torch.cat([self.layout.to_host([x.movedim(0, 2)]) for x in windows]).to(self.window.device)
+
     def _denoise(self, requests: Sequence[Request]) -> Sequence[Tensor]:
         comfy.model_management.throw_exception_if_processing_interrupted()
-        windows = tuple(map(_frames, requests))
-        x = torch.cat([self.guided.to_host(request.x) for request in requests]).to(self.window.device)
+        windows, x = tuple(map(_frames, requests)), self._to_host([request.x for request in requests])
         sigma = x.new_tensor([max(window.sigmas) for window in windows]).repeat_interleave(len(self.window))
         self.guider.cfg = self._scale(requests[0])
-        self.guider.conds = self._sliced(requests[0]) if self.has_images else self.conds
-        own: dict[str, Any] = {"windows": windows}
+        self.guider.conds = self._conds(requests[0]) if self.is_timed else self.conds
+        hidden = None
         if self.guider.cfg > 1 and (pasts := [each.past for each in requests if each.past is not None]):
             # CFG multiplies the difference between its passes by cfg - 1.
-            fade = min(1.0, (requests[0].view.history_scale - 1) / (self.guider.cfg - 1))
-            own["hidden_from_negative"] = torch.cat(list(map(self.guided.to_host, pasts))).to(x.device).mul_(fade)
-        options = with_context(self.options, **own)
-        self.latest = self.guider(x, sigma, model_options=options, seed=self.seed)
-        return [self.guided.from_host(part) for part in self.latest.float().cpu().chunk(len(requests))]
+            hidden = self._to_host(pasts) * min(1.0, (requests[0].view.history_scale - 1) / (self.guider.cfg - 1))
+        options = with_context(self.options, windows=windows, hidden_from_negative=hidden)
+        denoised = self.guider(x, sigma, model_options=options, seed=self.seed).float().cpu()
+        return [self.layout.from_host(part)[0].movedim(2, 0) for part in denoised.chunk(len(requests))]
 
-    def _sliced(self, request: Request) -> dict[str, list[dict[str, Any]]]:
-        """The conditioning for one window. If it is shorter than the video, its last frame goes on."""
-        indices = torch.tensor(request.window.frames)
-        hidden = _IMAGE if request.view.blind and indices[0] == 0 else ()
-
-        def cut(cond: dict[str, Any]) -> dict[str, Any]:
-            cond = cond | {key: value for key, value in cond[_ASIDE].items() if key not in hidden}
-            for key in cond.keys() & _PER_FRAME:
-                cond[key] = cond[key][:, :, indices.clamp_max(cond[key].shape[2] - 1)]
-            return cond
-
-        encode = self.guider.inner_model.extra_conds
-        return {
-            name: comfy.samplers.encode_model_conds(
-                encode, list(map(cut, group)), self.window, self.window.device, name, seed=self.seed
+    def _conds(self, request: Request) -> Conds:
+        """The loaded conditioning with one window's slices. A view without history has no start picture either."""
+        hidden = _PICTURE if request.view.blind and request.window.frames[0] == 0 else ()
+        timed, conds = self.cutter.timed_keys, {}
+        for name, group in self.cutter.cut(request.window.frames).items():
+            own = []
+            for loaded, cut in zip(self.conds[name], group, strict=True):
+                cond = loaded | {key: cut[key] for key in timed & cut.keys()}
+                cond["model_conds"] = {key: value for key, value in cond["model_conds"].items() if key != "clip_fea"}
+                own.append({key: value for key, value in cond.items() if key not in hidden})
+            encode = self.guider.inner_model.extra_conds
+            conds[name] = comfy.samplers.encode_model_conds(
+                encode, own, self.window, self.window.device, name, seed=self.seed
             )
-            for name, group in self.conds.items()
-        }
+        return conds
 
 
-def _frames(request: Request) -> frames.Frames:
-    return frames.Frames(request.window.frames, request.view.sigmas, request.window.anchors)
+def _frames(request: Request) -> Frames:
+    return Frames(request.window.frames, request.view.sigmas, request.window.anchors)

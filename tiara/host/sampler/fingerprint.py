@@ -9,14 +9,17 @@ from typing import Any
 
 import folder_paths
 import torch
+from comfy.model_patcher import ModelPatcher
+from comfy.nested_tensor import NestedTensor
+from comfy_execution.graph import DynamicPrompt
 
 from ..patching.blend import BlendCond
 
 
-def fingerprint(graph: Any, node_id: str, *values: Any) -> str:
+def fingerprint(graph: DynamicPrompt, node_id: str, *values: Any) -> str:
     """Covers `values`, every node upstream of `node_id`, and the size and date of each file that those nodes name.
 
-    `graph` is the host's DynamicPrompt. Node ids and titles do not count.
+    Node ids and titles do not count.
     """
     digests: dict[str, str] = {}
 
@@ -38,7 +41,7 @@ def fingerprint(graph: Any, node_id: str, *values: Any) -> str:
     return _digest([links(node_id), values])
 
 
-def source_of(model: Any) -> list[Any]:
+def source_of(model: ModelPatcher) -> list[Any]:
     """The size and date of a model's file, which its loader node need not name."""
     _, arguments, *_ = model.cached_patcher_init or (None, ())
     return [_stamps(argument) for argument in arguments if isinstance(argument, str)]
@@ -61,6 +64,8 @@ def _pieces(value: Any) -> Iterator[Any]:
     """Objects that are not data add nothing; the nodes that made them are in the graph."""
     if isinstance(value, BlendCond):
         value = value.cond
+    if isinstance(value, NestedTensor):
+        value = value.unbind()
     if is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, dict):

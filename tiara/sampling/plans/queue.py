@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ..plan import Role, Sweep, View, Window, roles_of
+from ..posing import NOISE_SHARE
+from .blocks import usual_overlap
 
 PRESETS = ("default", "fifo", "miga")
 
@@ -24,7 +26,6 @@ class Queue:
     finish_together: bool = True  # at one shared level, or else as a second queue
     tail_correlation: float = 0.0
     history_scale: float = 1.0
-    finish_context: int | None = None  # if a shared finish needs less than `context`
 
     def __post_init__(self) -> None:
         if self.block < 1 or self.lag < 1:
@@ -50,21 +51,23 @@ class Queue:
                 shifting=True,
                 finish=round(steps * 10 / 54),
             )
-        # A subject needs three frames of context to be recognised. In a small window, the finish makes up their cost.
-        usual = max(1, round(0.28 * window))
-        context = max(usual, min(3, 3 * window // 8))
+        context = usual_overlap(window)  # for blocks that the user has set by hand
         return cls(
-            window, window - context, lag=steps, context=context, context_noise=0.5, shifting=True, finish=steps // 4,
-            history_scale=2.0, finish_context=max(1, 2 * usual - context),
-        )  # fmt: skip
+            window,
+            window - context,
+            lag=steps,
+            context=context,
+            context_noise=NOISE_SHARE,
+            shifting=True,
+            finish=steps // 4,
+        )
 
     def sweeps(self, length: int, sigmas: Sequence[float], known: Set[int] = frozenset()) -> Iterator[Sweep]:
         """Frames that are `known` are clean from the start, and are only read."""
         queued = max(0, len(sigmas) - 1 - self.finish)
         yield from self._stage(0, length, sigmas[: queued + 1], known, self.lag, self.guides)
         if self.finish_together:
-            context = self.context if self.finish_context is None else min(self.context, self.finish_context)
-            yield from replace(self, context=context, history_scale=1.0)._stage(1, length, sigmas[queued:], known, 0, 0)
+            yield from replace(self, history_scale=1.0)._stage(1, length, sigmas[queued:], known, 0, 0)
         else:
             yield from self._stage(1, length, sigmas[queued:], known, self.lag, 0)
 
@@ -116,13 +119,16 @@ class Queue:
             frames = (*(start - spacing * (far - index) + spacing // 2 for index in range(far)), *range(start, end))
             roles = roles_of(frames, range(first, stop), known, far)
             if Role.WRITE in roles:
-                floor = sigma(frames[roles.index(Role.WRITE)]) if self.context_noise else 0.0
-                shown = tuple(
-                    0.0 if self.clean_given and frame in known else max(sigma(frame), floor) for frame in frames
-                )
+                # Most models never saw a clean frame beside noise, so a start picture poses under every preset.
+                is_opening = frames[0] == 0 and roles[0] is Role.GIVEN and not self.clean_given
+                share = self.context_noise or (NOISE_SHARE / 3 if is_opening else 0.0)
+                own = sigma(frames[roles.index(Role.WRITE)])
+                floors = dict.fromkeys(Role, own if self.context_noise else 0.0)
+                floors[Role.GIVEN] = own if share and not self.clean_given else 0.0
+                shown = tuple(max(sigma(frame), floors[role]) for frame, role in zip(frames, roles, strict=True))
                 anchors = tuple(
                     place for place, frame in enumerate(frames) if place < far or frame < active.start or frame in known
                 )
-                view = View(shown, text=1.0, noise_share=self.context_noise or 1.0, history_scale=self.history_scale)
+                view = View(shown, text=1.0, noise_share=share or 1.0, history_scale=self.history_scale)
                 yield Window(frames, roles, (view,), anchors)
             first = stop

@@ -1,0 +1,116 @@
+"""Models that are given frames in channels beside the noise: image-to-video, SVI and VACE."""
+
+import comfy.utils
+import torch
+from torch import Tensor
+
+from ..clip import Clip
+from ..cutter import differs
+from .base import Continuation
+
+
+def _is_flat(latent: Tensor) -> bool:
+    """Whether it is padding of one value for each channel. Encoded grey has a border."""
+    return bool((latent == latent[..., :1, :1]).all())
+
+
+def _begin_with(latent: Tensor, mask: Tensor | None, opening: Tensor, count: int) -> None:
+    """Replaces the first `count` frames, and any plain grey ones after them, in which a causal VAE lets the first show."""
+    latent[:, :, :count] = opening[:, :, :count]
+    for frame in range(count, opening.shape[2]):
+        is_free = mask is None or bool((mask[:, :, frame] >= 1).all())
+        if is_free and not differs(latent[:, :, frame], opening[:, :, -1]):
+            latent[:, :, frame] = opening[:, :, frame]
+
+
+def _for_batch(latent: Tensor, clip: Clip) -> Tensor:
+    """A copy with a row for each video of the batch, since each has a past of its own."""
+    return comfy.utils.resize_to_batch_size(latent, len(clip.past)).to(clip.past, copy=True)
+
+
+class Picture(Continuation):
+    """Image-to-video: the last decoded frame is the next start picture."""
+
+    name = "its last frame as a start picture"
+    wants_vae = True
+
+    def show(self, clip: Clip) -> None:
+        count, lead, channels = clip.context.shape[2], len(clip.references), self.latent_format.latent_channels
+        conds = [cond for cond in clip.every_cond if cond.get("concat_latent_image") is not None]
+        is_grey = not conds or not _is_flat(conds[0]["concat_latent_image"][:, -channels:, lead + count :][:, :, :1])
+        opening = self.as_opening(clip, len(clip.video) if is_grey else count)
+        if not conds:  # the first clip had no start picture
+            image = self.zeros_like(clip.video.samples)
+            image[:, :, : opening.shape[2]] = opening
+            conds = clip.every_cond
+            for cond in conds:
+                cond.update(concat_latent_image=image, concat_mask=torch.ones_like(image[:1, :1]))
+        for cond in conds:
+            image = cond["concat_latent_image"] = _for_batch(cond["concat_latent_image"], clip)
+            if (mask := cond.get("concat_mask")) is not None:
+                cond["concat_mask"] = mask.clone()
+                mask = cond["concat_mask"][:, :, lead:]
+                mask[:, :, :count] = 0
+            _begin_with(
+                image[:, -channels:, lead:], mask, opening, count
+            )  # a control video comes before these channels
+
+
+class ReplacedPicture(Picture):
+    """Kandinsky 5: the start picture takes the place of the first noisy frame."""
+
+    def show(self, clip: Clip) -> None:
+        opening = self.as_opening(clip, clip.context.shape[2])
+        for cond in clip.every_cond:
+            mask = torch.ones_like(clip.video.samples[:1, :1])
+            mask[:, :, : opening.shape[2]] = 0
+            cond.update(time_dim_replace=opening, concat_mask=mask)
+
+
+class StillPicture(Continuation):
+    """Stable Video Diffusion: one picture beside every frame. Its latents are single pictures already."""
+
+    name = Picture.name
+    has_fixed_overlap = True
+
+    def show(self, clip: Clip) -> None:
+        for cond in clip.every_cond:
+            if (image := cond.get("concat_latent_image")) is not None and image.any():  # the negative's is zeros
+                cond["concat_latent_image"] = clip.past[:, :, -1]
+
+
+class Svi(Continuation):
+    """Stable Video Infinity 2 Pro: the first picture, the last latent frame, then zeros. Only the first is marked."""
+
+    name = "the first picture and its last latent frame, as the SVI Pro LoRAs expect"
+
+    def show(self, clip: Clip) -> None:
+        count = clip.context.shape[2]
+        for cond, original in zip(clip.every_cond, self.conds, strict=True):
+            image, mask = _for_batch(cond["concat_latent_image"], clip), cond["concat_mask"].clone()
+            image = torch.where((mask >= 1).all(1, keepdim=True), self.zeros_like(image), image)  # keeps an end picture
+            image[:, :, :count] = clip.context
+            image[:, :, :1], mask[:, :, :1] = original["concat_latent_image"][:, :, :1], 0
+            cond.update(concat_latent_image=image, concat_mask=mask)
+
+
+class ControlFrames(Continuation):
+    """VACE: the last frames begin the control video, with a mask that says to keep them."""
+
+    name = "its last frames as control frames"
+    wants_vae = True
+
+    def show(self, clip: Clip) -> None:
+        count, lead = clip.context.shape[2], len(clip.references)
+        opening, first = self.as_opening(clip, len(clip.video)), slice(lead, lead + count)
+        for cond in clip.every_cond:
+            if not cond.get("vace_frames"):
+                continue
+            control, mask = _for_batch(cond["vace_frames"][0], clip), _for_batch(cond["vace_mask"][0], clip)
+            kept, changed = control.chunk(2, dim=1)
+            # Each half is grey where the other holds the picture, and the second must now be grey throughout.
+            changed[:, :, first] = changed[:, :, first].lerp(kept[:, :, first], mask[:, :, first].mean(1, keepdim=True))
+            _begin_with(kept[:, :, lead:], mask[:, :, lead:], opening, count)
+            mask[:, :, first] = 0
+            for key, own in (("vace_frames", control), ("vace_mask", mask)):
+                cond[key] = [own, *(_for_batch(other, clip) for other in cond[key][1:])]

@@ -1,0 +1,125 @@
+"""What both kinds of sampling start from, checked before any long work."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import comfy.model_base
+import comfy.model_sampling
+import torch
+from comfy.model_patcher import ModelPatcher
+from comfy.samplers import CFGGuider
+from torch import Tensor
+
+from ...sampling import solver
+from ..models import Family, family_of
+from ..report import notify
+from .cutter import Cutter, every_cond, reference_frames, refuse_timed
+from .guides import ltx_guide_frames
+from .timeline import MAX_FRAMES, STEPS, WINDOW, Latent, Layout, Timeline, checked
+
+
+@dataclass(frozen=True)
+class Expert:
+    """A model with its prompts, and the noise levels that it takes a window through."""
+
+    guider: CFGGuider
+    sigmas: Tensor
+
+
+def convention_of(model: ModelPatcher) -> solver.Convention:
+    sampling = model.get_model_object("model_sampling")
+    if isinstance(sampling, comfy.model_sampling.CONST):
+        return partial(solver.flow, noise_scale=getattr(sampling, "noise_scale", 1.0))
+    return solver.preserving if isinstance(sampling, comfy.model_sampling.V_PREDICTION_DDPM) else solver.scaled
+
+
+class Job:
+    def __init__(
+        self,
+        node: str,
+        experts: Sequence[Expert],
+        latent: Latent,
+        length: int,
+        window: int,
+        start: Latent | None = None,
+    ) -> None:
+        """`length` and `window` are in video frames, and 0 leaves them to the latent and the model."""
+        for name, value in (("length", length), ("window", window)):
+            if not 0 <= value <= MAX_FRAMES:
+                raise ValueError(f"{name} is {value}. Set it to between 1 and {MAX_FRAMES:,} frames, or to 0.")
+        self.experts, self.latent = experts, latent
+        self.model: ModelPatcher = experts[0].guider.model_patcher
+        self.family: Family = family_of(self.model.model, node)
+        self.latent_format = self.model.get_model_object("latent_format")
+        for expert in experts:
+            self._check(expert, node)
+        if len(experts) > 1 and not torch.isclose(experts[0].sigmas[-1].cpu(), experts[1].sigmas[0].cpu()):
+            raise ValueError("low_noise_sigmas must begin where sigmas ends. Take both from one SplitSigmas node.")
+        self.sigmas = torch.cat([expert.sigmas[:-1].cpu() for expert in experts] + [experts[-1].sigmas[-1:].cpu()])
+        self.steps = len(self.sigmas) - 1
+        self.conds = every_cond([expert.guider.original_conds for expert in experts])
+        self.timeline = timeline = self._timeline()
+
+        grid = self.family.grid
+        usual = grid.frames_in(timeline.own) if length and timeline.own > 1 else latent.get(WINDOW)
+        self.window = grid.clip_latents(window or usual or self.family.trained_length(self.model))
+        if self.window < 2:
+            raise ValueError(
+                f"window holds one latent frame, so nothing links the frames. Set it to the model's trained length, at least {grid.stride + 1}, or to 0."
+            )
+        latents = grid.clip_latents(length) if length else timeline.own
+        self.is_whole = latents == timeline.own <= self.window
+        top = float(self.model.get_model_object("model_sampling").sigma_max)
+        self.is_partial = float(experts[0].sigmas[0]) < 0.99 * top
+        if not (self.is_partial or timeline.is_empty or "noise_mask" in latent or STEPS in latent):
+            notify(
+                [
+                    "The sigmas start at pure noise, so latent_image sets only the size and length. To rework its video, lower denoise."
+                ]
+            )
+        timeline.set_length(latents, self.is_partial)
+        timeline.fit_sound(self.is_whole)
+        if start is not None:
+            timeline.start_with(start)
+        self.cutters = [
+            Cutter(each.guider.original_conds, timeline, self.latent_format, self.is_whole) for each in experts
+        ]
+        for expert in [] if self.is_whole else experts:
+            for key, value in expert.guider.model_options["transformer_options"].items():
+                refuse_timed(value, f'the model\'s "{key}"', timeline)
+
+    def _check(self, expert: Expert, node: str) -> None:
+        model = expert.guider.model_patcher
+        if "context_handler" in expert.guider.model_options:
+            raise ValueError(
+                "This sampler makes its own windows. Remove the context windows or Randomized Blending node from the model."
+            )
+        same_latents = type(model.get_model_object("latent_format")) is type(self.latent_format)
+        if family_of(model.model, node) is not self.family or not same_latents:
+            raise ValueError(
+                "The low-noise model works on other latents than the first. Load both halves of one model pair."
+            )
+        if len(expert.sigmas) < 2:
+            raise ValueError(
+                "The sigmas hold no step. Raise steps or denoise, or split them so that each model gets one."
+            )
+
+    def _timeline(self) -> Timeline:
+        layout, samples = Layout(self.family), checked(self.model, self.family, self.latent)
+        references = reference_frames(
+            self.conds, self.latent_format, isinstance(self.model.model, comfy.model_base.WAN22_Animate)
+        )
+        guides = ltx_guide_frames(self.conds, samples.shape[-2] * samples.shape[-1])
+        fps = next((cond["frame_rate"] for cond in self.conds if "frame_rate" in cond), None)
+        return Timeline.of(layout, layout.tracks(samples, self.latent.get("noise_mask")), references, guides, fps)
+
+    def result(self) -> Latent:
+        """Keeps what else the latent held, as the host's samplers do, with a noise mask that has the new length."""
+        spent = ("downscale_ratio_spacial", "downscale_ratio_temporal", "noise_mask", STEPS)
+        kept = {key: value for key, value in self.latent.items() if key not in spent}
+        return (
+            kept
+            | self.timeline.layout.latent(self.timeline.tracks())
+            | {WINDOW: self.family.grid.frames_in(self.window)}
+        )
