@@ -1,28 +1,26 @@
-"""Decodes a latent of any length into a video file, a few frames at a time."""
+"""Decodes a latent of any length a few frames at a time."""
 
 from collections.abc import Iterator
-from fractions import Fraction
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
-import av
 import comfy.ldm.wan.vae
 import comfy.ldm.wan.vae2_2
 import comfy.model_management
 import comfy.utils
 import torch
+from comfy.sd import VAE
 from torch import Tensor
 
 # In latent frames. MiniMax H3 needs chunks of 5n + 2 that start at multiples of 5.
 CONTEXT, FADE, STRIDE = 5, 2, 15
 
 
-def frame_count(vae: Any, latents: int) -> int:
+def frame_count(vae: VAE, latents: int) -> int:
     return vae.upscale_ratio[0](latents) if vae.latent_dim == 3 else latents
 
 
-def frames(vae: Any, samples: Tensor) -> Iterator[Tensor]:
+def frames(vae: VAE, samples: Tensor) -> Iterator[Tensor]:
     """Chunks of [frames, height, width, 3] from 0 to 1. The clips of a batch follow each other."""
     vae.throw_exception_if_invalid()
     if samples.ndim != vae.latent_dim + 2 or samples.shape[1] != vae.latent_channels:
@@ -34,7 +32,7 @@ def frames(vae: Any, samples: Tensor) -> Iterator[Tensor]:
     return chain.from_iterable(_overlapped(vae, clip, 2) for clip in samples.split(1))
 
 
-def _streamed(vae: Any, clip: Tensor) -> Iterator[Tensor]:
+def _streamed(vae: VAE, clip: Tensor) -> Iterator[Tensor]:
     """Wan's decoders are causal, so carrying their cache gives exactly the frames of a whole decode."""
     model, length = vae.first_stage_model, clip.shape[2]
     memory = vae.memory_used_decode(clip.shape, vae.vae_dtype)
@@ -54,7 +52,7 @@ def _streamed(vae: Any, clip: Tensor) -> Iterator[Tensor]:
         yield vae.process_output(pixels[0].float().cpu()).movedim(0, -1)
 
 
-def _overlapped(vae: Any, clip: Tensor, axis: int) -> Iterator[Tensor]:
+def _overlapped(vae: VAE, clip: Tensor, axis: int) -> Iterator[Tensor]:
     """Decodes each chunk after some context that is thrown away, and fades it in over the end of the last."""
     length, done, tail = clip.shape[axis], 0, torch.empty(0)
     for start in range(0, max(1, length - CONTEXT - FADE), STRIDE):
@@ -68,24 +66,3 @@ def _overlapped(vae: Any, clip: Tensor, axis: int) -> Iterator[Tensor]:
         pixels, tail = pixels[: len(pixels) - held], pixels[len(pixels) - held :].clone()
         done += len(pixels)
         yield pixels
-
-
-def write_video(vae: Any, samples: Tensor, fps: float, crf: int, path: Path) -> None:
-    total = len(samples) * (frame_count(vae, samples.shape[2]) if samples.ndim == 5 else 1)
-    chunks, progress = frames(vae, samples), comfy.utils.ProgressBar(total)
-    first = next(chunks)
-    options = {"crf": str(crf), "mbtree": "0"}  # with its macroblock tree, x264 does not repeat exactly
-    try:
-        with av.open(str(path), "w") as container:
-            stream = container.add_stream("h264", rate=Fraction(fps).limit_denominator(1001), options=options)
-            stream.height, stream.width = first.shape[1:3]
-            stream.pix_fmt = "yuv420p"
-            for chunk in chain([first], chunks):
-                comfy.model_management.throw_exception_if_processing_interrupted()
-                for picture in (chunk[..., :3] * 255).round().byte().contiguous().numpy():
-                    container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
-                progress.update(len(chunk))
-            container.mux(stream.encode(None))
-    except BaseException:
-        path.unlink(missing_ok=True)
-        raise
