@@ -34,7 +34,7 @@ def serve(arguments: list[str]) -> int:
 
 def test(arguments: list[str]) -> int:
     """Runs ruff, mypy, the import check and the tests. With arguments, only pytest, which gets them."""
-    if not arguments or any("browser" in argument for argument in arguments):
+    if not arguments or any("browser" in argument or "templates" in argument for argument in arguments):
         sandbox.install_browser()
     settings = ROOT / "pyproject.toml"
     lint = "from importlinter.cli import lint_imports_command as main; main()"
@@ -91,14 +91,20 @@ def kernels(arguments: list[str]) -> int:
     return max(subprocess.call([sys.executable, "-m", *step], cwd=SANDBOX, env=sandbox.environment()) for step in steps)
 
 
+def templates(arguments: list[str]) -> int:
+    """Runs ComfyUI's official video templates, or those named, with our samplers, and prints the table."""
+    sandbox.install_browser()
+    return _python(ROOT / "tests" / "templates" / "table.py", *arguments)
+
+
 def train(arguments: list[str]) -> int:
     """Trains the demo model again."""
     return _python("-m", f"{PACKAGE}.tools.training", *arguments)
 
 
 def main() -> int:
-    commands = {command.__name__: command for command in (demo, test, serve, bench, compare, kernels, train)}
-    summary = "\n".join(f"{name:8} {command.__doc__}" for name, command in commands.items())
+    commands = {command.__name__: command for command in (demo, test, serve, bench, compare, kernels, templates, train)}
+    summary = "\n".join(f"{name:10} {command.__doc__}" for name, command in commands.items())
     parser = argparse.ArgumentParser(epilog=summary, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("command", choices=commands)
     parser.add_argument("arguments", nargs=argparse.REMAINDER)

@@ -1,4 +1,4 @@
-"""`python tools/run.py demo | test | serve | bench | compare | kernels | train`, in a sandbox that is built on first use."""
+"""`python tools/run.py demo | test | serve | bench | compare | kernels | templates | train`, in a sandbox that is built on first use."""
 
 import importlib
 import importlib.util

@@ -31,6 +31,7 @@ PINS = [
     "mypy==2.5.0",
     "import-linter==2.18",
     "playwright==1.66.1",
+    "comfyui-workflow-templates-json==0.1.123",  # the official templates, without their pictures
 ]
 INSTALLERS = ["comfy-cli==1.23.0", "comfyui_manager==4.2.2", "aiohttp", "pyyaml"]  # Manager expects the last two
 
