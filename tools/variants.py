@@ -98,9 +98,9 @@ def without_methods(graph: Graph) -> Graph:
 
 def stock(graph: Graph, prompt: str) -> Graph:
     """KSampler with ComfyUI's context windows, FreeNoise and a prompt for each window, in place of our nodes."""
-    if _inputs(graph, *PATCHES[1:], "TiARA_PromptKeyframe"):
+    if _inputs(graph, *PATCHES[1:], "TiARA_PromptKeyframe", "TiARA_LongSampler"):
         raise ValueError(
-            f"Window Fusion, Randomized Blending and Prompt Keyframe have no stock form. {ASK_FOR_BASELINE}"
+            f"Long Sampler, Window Fusion, Randomized Blending and Prompt Keyframe have no stock form. {ASK_FOR_BASELINE}"
         )
     graph = _bypassed(graph, "TiARA_Attention")
     kinds = " ".join(node["class_type"] for node in graph.values())
@@ -121,10 +121,12 @@ def stock(graph: Graph, prompt: str) -> Graph:
             inputs["split_conds_to_windows"] = True
         elif node["class_type"] in SAMPLERS:
             unusual = any(word in kinds for word in ("ADE_", "SVD", "Cosmos", "Mochi"))
-            if unusual or inputs.keys() & {"start_latent", "low_noise_model", "keyframes"}:
+            if unusual or inputs.keys() & {"start_latent", "low_noise_model", "keyframes", "sampler", "sigmas"}:
                 raise ValueError(
-                    f"This model, or a second model, start latent or keyframes, has no stock form here. {ASK_FOR_BASELINE}"
+                    f"This model, or a second model, start latent, keyframes, solver or sigmas, has no stock form here. {ASK_FOR_BASELINE}"
                 )
+            if inputs.get("length") or not inputs["window"]:
+                raise ValueError(f"Context windows need the sampler's window set, and its length 0. {ASK_FOR_BASELINE}")
             windows = _add(
                 graph, "LTXVContextWindows" if "LTXV" in kinds else "WanContextWindowsManual", model=inputs["model"],
                 context_length=inputs["window"], context_overlap=inputs["window"] * 3 // 7,
@@ -132,7 +134,11 @@ def stock(graph: Graph, prompt: str) -> Graph:
                 freenoise=True, retain_first_frame=False, split_conds_to_windows=True,
             )  # fmt: skip
             kept = {key: inputs[key] for key in ("positive", "negative", "latent_image", "seed", "steps", "cfg")}
-            solver = {"sampler_name": "euler_ancestral", "scheduler": inputs.get("scheduler", "simple"), "denoise": 1.0}
+            solver = {
+                "sampler_name": "euler_ancestral" if inputs.get("eta", 0) > 0 else "euler",
+                "scheduler": inputs.get("scheduler", "simple"),
+                "denoise": inputs.get("denoise", 1.0),
+            }
             node.update(class_type="KSampler", inputs=kept | solver | {"model": windows})
     return pruned(graph)
 
