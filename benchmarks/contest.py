@@ -36,6 +36,25 @@ CANDIDATES = {
     ],
     "plain FIFO": _grid("queue", preset=("fifo",), steps=(16, 28), cfg=(2.0, 3.0), eta=(0.0, 1.0)),
 }
+# What `quality tune` finds, for each set of weights.
+_ANCESTRAL = {"sampler": "euler_ancestral"}
+_SHARED_PEERS = {
+    "one long KSampler run": Method("long", {"steps": 40, "cfg": 3.0} | _ANCESTRAL),
+    "context windows": Method(
+        "windows", {"steps": 16, "overlap": 12, "schedule": "standard_uniform", "cfg": 3.0} | _ANCESTRAL
+    ),
+    "chained clips": Method("chained", {"steps": 14, "overlap": 24, "cfg": 2.0} | _ANCESTRAL),
+    "plain FIFO": Method("queue", {"preset": "fifo", "steps": 28, "cfg": 3.0, "eta": 1.0}),
+}
+_PER_FRAME_CHANGES: dict[str, dict[str, Any]] = {
+    "one long KSampler run": {"cfg": 2.0},
+    "chained clips": {"cfg": 3.0},
+    "plain FIFO": {"steps": 16, "cfg": 2.0},
+}
+PEERS = {
+    "shared": _SHARED_PEERS,
+    "per_frame": {name: peer.but(**_PER_FRAME_CHANGES.get(name, {})) for name, peer in _SHARED_PEERS.items()},
+}
 # The longest videos take most of the time, so only these make them.
 AT_FORTY = {
     "shared": ("chained clips", "plain FIFO", "Queue + both"),
@@ -52,30 +71,45 @@ def _trials(methods: dict[str, Method], weights: str, frames: int, stories: int,
     return {name: Trial(method, weights, frames, range(stories), seeds) for name, method in named.items()}
 
 
-def headline(peers: dict[str, Method]) -> dict[str, Trial]:
-    singly = {"Queue + TiARA": QUEUE.with_tiara(), "Queue + PromptBlend": QUEUE.with_blend()}
-    return _trials(peers | {"Queue": QUEUE} | singly | {"Queue + both": DEFAULT_GRAPH}, "shared", TEN, 24, 8)
+_OURS = {"Queue": QUEUE, "Queue + both": DEFAULT_GRAPH}
+HEADLINE = _trials(
+    PEERS["shared"] | _OURS | {"Queue + both, eta 1": DEFAULT_GRAPH.but(eta=1.0)}, "shared", TEN, stories=24, seeds=8
+)
 
 
-def table(peers: dict[str, Method], weights: str, frames: int) -> dict[str, Trial]:
-    history = {"History": HISTORY, "History + both": HISTORY.with_tiara().with_blend()}
-    methods = peers | {"Queue": QUEUE, "Queue + both": DEFAULT_GRAPH} | history
+def table(weights: str, frames: int) -> dict[str, Trial]:
+    methods = PEERS[weights] | _OURS | {"History": HISTORY, "History + both": HISTORY.with_tiara().with_blend()}
     if frames == FORTY:
         methods = {name: methods[name] for name in AT_FORTY[weights]}
     return _trials(methods, weights, frames, 6, 8 if (weights, frames) == ("shared", TEN) else 4)
 
 
+_FEW = {"steps": 4, "cfg": 1.0}
+PICTURE = _trials(
+    {
+        "context windows, first frame kept": Method(
+            "windows", _FEW | {"overlap": 12, "schedule": "standard_uniform", "retain": True}
+        ),
+        "chain from the last frame": Method("last frame", _FEW),
+        "ours": Method("queue", _FEW).with_blend(),
+        "ours, with no VAE": Method("queue", _FEW | {"vae": False}).with_blend(),
+    },
+    "image_to_video_4_steps",
+    TEN,
+    stories=24,
+    seeds=4,
+)
+PICTURE["ours, without the LoRA"] = replace(PICTURE["ours"], weights="image_to_video")
+
 IDEAS = {
     name: Trial(method, stories=range(1001, 1025, 2))  # tuning stories that name no colour
     for name, method in {
         "the default graph": DEFAULT_GRAPH,
-        "no guided history": DEFAULT_GRAPH.but(history_scale=1.0),
-        "two latent frames of context, not three": DEFAULT_GRAPH.but(context=8),
+        "fresh noise in the first half of the steps": DEFAULT_GRAPH.but(ancestral_share=0.5),
+        "fresh noise in every step (`eta` 1)": DEFAULT_GRAPH.but(eta=1.0),
+        "`eta` 1 and `history_scale` 2": DEFAULT_GRAPH.but(eta=1.0, history_scale=2.0),
         "five latent frames of context, 12 steps": DEFAULT_GRAPH.but(context=20, steps=12),
-        "an anchor frame from further back": DEFAULT_GRAPH.but(guide_frames=4),
         "TiARA in the first half of sampling only": DEFAULT_GRAPH.with_tiara(end_percent=0.5),
-        "TiARA in the first half of the layers only": DEFAULT_GRAPH.with_tiara(last_layer=2),
-        "12 steps": DEFAULT_GRAPH.but(steps=12),
         "4 steps": DEFAULT_GRAPH.but(steps=4),
         "4 steps at cfg 1": DEFAULT_GRAPH.but(steps=4, cfg=1.0),
         "the `miga` preset": DEFAULT_GRAPH.but(preset="miga"),

@@ -1,4 +1,4 @@
-"""Long videos from the demo model against ground truth: tunes the peers, runs everyone, and prints the tables."""
+"""Long videos from the demo model against ground truth: runs everyone, and prints the tables."""
 
 import argparse
 import os
@@ -11,12 +11,11 @@ from torch import Tensor
 
 from . import charts, contest
 from .contest import FORTY, TARGETS, TEN, WEIGHTS
-from .methods import Method
 from .stories import MEASURES
 from .timing import heading, mean_and_error, row
 from .trials import PAPERS, Results, Trial
 
-PARTS = ("headline", "ten", "forty", "ideas", "ablations")
+PARTS = ("picture", "headline", "ten", "forty", "ideas", "ablations")
 
 
 def show(results: Results, title: str, trials: dict[str, Trial], columns: Sequence[str] = MEASURES) -> None:
@@ -41,15 +40,15 @@ def excess(results: Results, trial: Trial) -> Tensor:
     return means.where(torch.stack(enough), torch.inf)
 
 
-def best_peers(results: Results, weights: str, workers: int) -> dict[str, Method]:
-    """The settings with the lowest geometric mean of the four excesses, on stories that are not reported."""
+def tune(results: Results, weights: str, workers: int) -> None:
+    """Prints the settings with the lowest geometric mean of the four excesses, on stories that are not reported."""
     candidates = {peer: contest.tuning(weights, peer) for peer in contest.CANDIDATES}
     truth = Trial(contest.TRUTH, weights, TEN, contest.TUNING, seeds=4)
     results.complete([truth, *(trial for trials in candidates.values() for trial in trials)], workers)
-    return {
-        peer: min(trials, key=lambda trial: float(excess(results, trial).clamp(1e-3, 10).log().sum())).method
-        for peer, trials in candidates.items()
-    }
+    heading(f"Peers on the {weights} weights", "best settings")
+    for peer, trials in candidates.items():
+        best = min(trials, key=lambda trial: float(excess(results, trial).clamp(1e-3, 10).log().sum()))
+        row(peer, ", ".join(f"{key} {value}" for key, value in best.method.settings.items()))
 
 
 def against_peers(results: Results, title: str, table: dict[str, Trial]) -> None:
@@ -80,34 +79,32 @@ def verdicts(results: Results) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("bench quality", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}, all by default; or tune")
     parser.add_argument("--folder", type=Path, default=Path("data/quality"), help="for the results and the plots")
     parser.add_argument("--workers", type=int, default=min(4, os.cpu_count() or 1))
     parser.add_argument("--resume", action="store_true", help="keep the results that the folder has")
     chosen = parser.parse_args()
-    if set(parts := chosen.parts or PARTS) - set(PARTS):
-        parser.error(f"the parts are {', '.join(PARTS)}")
+    if set(parts := chosen.parts or PARTS) - {*PARTS, "tune"}:
+        parser.error(f"the parts are {', '.join(PARTS)} and tune")
     chosen.folder.mkdir(parents=True, exist_ok=True)
     if not chosen.resume:
         (chosen.folder / "results.jsonl").unlink(missing_ok=True)
     results = Results(chosen.folder / "results.jsonl")
 
-    tuned = WEIGHTS if {"ten", "forty"} & set(parts) else WEIGHTS[: "headline" in parts]
-    peers = {weights: best_peers(results, weights, chosen.workers) for weights in tuned}
+    if "tune" in parts:
+        for weights in WEIGHTS:
+            tune(results, weights, chosen.workers)
     lengths = [frames for part, frames in (("ten", TEN), ("forty", FORTY)) if part in parts]
-    tables = {
-        (weights, frames): contest.table(peers[weights], weights, frames) for frames in lengths for weights in tuned
-    }
+    tables = {(weights, frames): contest.table(weights, frames) for frames in lengths for weights in WEIGHTS}
     others = [contest.IDEAS, contest.GUIDANCE] * ("ideas" in parts) + [contest.ABLATIONS] * ("ablations" in parts)
-    headline = contest.headline(peers["shared"]) if "headline" in parts else {}
+    headline = contest.HEADLINE if "headline" in parts else {}
+    picture = contest.PICTURE if "picture" in parts else {}
     results.complete(
-        (trial for table in [headline, *tables.values(), *others] for trial in table.values()), chosen.workers
+        (trial for table in [picture, headline, *tables.values(), *others] for trial in table.values()), chosen.workers
     )
 
-    for weights, methods in peers.items():
-        heading(f"Peers on the {weights} weights", "best settings")
-        for name, method in methods.items():
-            row(name, ", ".join(f"{key} {value}" for key, value in method.settings.items()))
+    if picture:
+        show(results, f"From a picture, 4 steps at cfg 1, {TEN} frames", picture)
     if headline:
         show(results, f"shared weights, {TEN} frames", headline)
         against_peers(results, "Excess over ground truth", headline)

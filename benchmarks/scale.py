@@ -26,7 +26,9 @@ def sample(frames: int, preset: str) -> tuple[float, ...]:
 
     model = random_wan(dim=24, ffn_dim=24, num_heads=2, num_layers=0, text_dim=16)
     latent, text, steps = torch.zeros(1, 16, (frames + 3) // 4, 60, 104), [[torch.randn(1, 8, 16), {}]], 8
-    run = partial(node, samplers.QueueSampler, model=model, positive=text, negative=text, steps=steps, preset=preset)
+    run = partial(
+        node, samplers.QueueSampler, model=model, positive=text, negative=text, steps=steps, preset=preset, window=81
+    )
     run(latent_image={"samples": latent[:, :, :1]})  # the first run pays for imports
     began = time.perf_counter()
     run(latent_image={"samples": latent})

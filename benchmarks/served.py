@@ -83,6 +83,15 @@ def cases(prompts: int, frames: int, side: int) -> Iterator[tuple[str, Graph, Gr
     )
     queue = sampler("TiARA_QueueSampler", window=29, preset="default", resume=False)
     yield "Queue Sampler", base, queue, stock
+    parts = {
+        "noise": n("RandomNoise", noise_seed=0),
+        "guider": n("CFGGuider", model=MODEL, positive=link("text"), negative=link("negative"), cfg=2),
+        "sampler": n("KSamplerSelect", sampler_name="euler"),
+        "sigmas": n("BasicScheduler", model=MODEL, scheduler="simple", steps=8, denoise=1),
+    }
+    wired = {name: link(name) for name in parts}
+    long_sampler = n("TiARA_LongSampler", **wired, latent_image=link("empty"), resume=False)
+    yield "Long Sampler", base | parts, {"sampled": long_sampler}, stock
     history = sampler("TiARA_HistorySampler", window=29, scheme="fractional", history_scale=1.5, resume=False)
     yield "History Sampler", base, history, stock
     inspector = n("TiARA_AttentionInspector", model=MODEL, positive=link("text"), latent=link("sampled"), window=frames)

@@ -1,5 +1,6 @@
-"""What the patches add to a KSampler step: Wan 1.3B at 480p (on a CPU, one block of it), and the demo model."""
+"""What the patches and the sampler add to a KSampler step: Wan 1.3B at 480p (on a CPU, one block of it), and the demo model."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -54,15 +55,37 @@ def compare(name: str, model: Any, shape: tuple[int, ...], tokens: int, width: i
         print(f"\nTiARA's peak memory above the weights: {peak(runs[1], []) / peak(runs[0], []):.2f} of stock's")
 
 
+def sampler(name: str, model: Any, shape: tuple[int, ...], tokens: int, width: int, rounds: int) -> None:
+    """Three full windows against three stock clips, at 4 steps and cfg 1."""
+    from ..nodes.samplers import QueueSampler
+
+    text, latent = [[torch.randn(1, tokens, width), {}]], {"samples": torch.zeros(shape)}
+    inputs = {"model": model, "positive": text, "negative": text, "latent_image": latent, "steps": 4, "cfg": 1.0}
+    window = 4 * shape[2] - 3
+    length = window + 2 * 4 * (shape[2] - shape[2] // 3)
+    runs: list[Callable[[], object]] = [
+        lambda: [ksampler(model, text, text, latent, seed, 4, 1.0) for seed in range(3)],
+        partial(node, QueueSampler, **inputs, window=window, length=length, context=4 * (shape[2] // 3)),
+    ]
+    theirs, ours = best_of(rounds, runs)
+    heading(f"{name}, 4 steps", "s", "Ratio")
+    row("three stock clips", theirs, 1.0)
+    row("three windows", ours, ours / theirs)
+
+
 @torch.inference_mode()
 def main() -> None:
     from ..tiara.host.media import demo
 
     torch.manual_seed(0)
     compare("Demo model, 29 frames", demo.load()[0], (1, 16, 8, 8, 8), 16, 64, rounds=7, steps=50)
+    sampler("Demo model, 29 frames", demo.load()[0], (1, 16, 8, 8, 8), 16, 64, rounds=7)
     blocks, rounds = (1, 2) if DEVICE.type == "cpu" else (30, 4)
     wide = random_wan(dim=1536, ffn_dim=8960, num_heads=12, num_layers=blocks)
-    compare(f"{blocks} of Wan 1.3B's blocks, 832 x 480, 81 frames", wide, (1, 16, 21, 60, 104), 512, 4096, rounds, 1)
+    name, shape = f"{blocks} of Wan 1.3B's blocks, 832 x 480, 81 frames", (1, 16, 21, 60, 104)
+    compare(name, wide, shape, 512, 4096, rounds, 1)
+    if DEVICE.type != "cpu":
+        sampler(name, wide, shape, 512, 4096, rounds=2)
 
 
 if __name__ == "__main__":

@@ -21,11 +21,12 @@ class Story:
     frames: int
 
     @classmethod
-    def draw(cls, seed: int, frames: int) -> "Story":
+    def draw(cls, seed: int, frames: int, varied: bool = False) -> "Story":
         """One to three prompts about one subject. In every other story only the video itself holds the colour."""
         rng = random.Random(seed)
         first = replace(world.Scene.draw(rng), action=rng.choice(list(world.ACTIONS)[:4]))
         later = [world.Scene.draw(rng) for _ in range(seed % 3)]
+        first = first.varied(rng, keep_colour=seed % 2 == 0) if varied else first
         return cls(
             (first, *(replace(first, action=s.action, place=s.place, time=s.time) for s in later)),
             seed % 2 == 0,
@@ -62,13 +63,10 @@ class Story:
         ]
         weights = torch.stack(reached).diff(dim=0).neg()
         path = (
-            weights.T @ torch.tensor([world.ACTIONS[scene.action] for scene in self.scenes]).float() * world.SPEED
+            weights.T @ torch.tensor([world.ACTIONS[scene.action] for scene in self.scenes]).float() * first.speed
         ).cumsum(0)
-        scenery = torch.einsum(
-            "st,schw->cthw", weights, torch.stack([world.backdrop(scene.place, scene.time) for scene in self.scenes])
-        )
-        coverage = world.silhouette(first.shape, world.RADII[first.size], first.x + path[:, 0], first.y + path[:, 1])
-        return scenery.lerp(world.rgb(world.COLOURS[first.colour]).view(3, 1, 1, 1), coverage)
+        scenery = torch.einsum("st,schw->cthw", weights, torch.stack([scene.scenery() for scene in self.scenes]))
+        return first.with_subject(scenery, first.x + path[:, 0], first.y + path[:, 1])
 
     def measure(self, video: Tensor) -> Tensor:
         """One value for each of MEASURES. Colour drift is NaN if the prompts name the colour, or the subject is mostly lost."""

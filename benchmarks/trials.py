@@ -46,7 +46,11 @@ def run_job(job: str) -> tuple[str, dict[str, list[float]]]:
 
     asked = json.loads(job)
     weights, frames, seed, seeds, papers = map(asked.pop, ("weights", "frames", "story", "seeds", "papers"))
-    (model, clip, vae), story, evaluated = _demo(weights), Story.draw(seed, frames), []
+    (model, clip, vae), story, evaluated = (
+        _demo(weights),
+        Story.draw(seed, frames, varied=weights.startswith("image")),
+        [],
+    )
 
     def count(apply: Any, call: dict[str, Any]) -> Tensor:
         evaluated.append(len(call["input"]) * call["input"].shape[2])
