@@ -73,7 +73,7 @@ def _trials(methods: dict[str, Method], weights: str, frames: int, stories: int,
 
 _OURS = {"Queue": QUEUE, "Queue + both": DEFAULT_GRAPH}
 HEADLINE = _trials(
-    PEERS["shared"] | _OURS | {"Queue + both, eta 1": DEFAULT_GRAPH.but(eta=1.0)}, "shared", TEN, stories=24, seeds=8
+    PEERS["shared"] | _OURS | {"Queue + both, eta 1": DEFAULT_GRAPH.but(eta=1.0)}, "shared", TEN, stories=24, seeds=4
 )
 
 
