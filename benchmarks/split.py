@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..tiara.prompts.organize import accept
+from ..tiara.prompts.prompt import Part, Prompt
 from ..tiara.prompts.reader import read
 from ..tiara.prompts.split import COMPONENTS, split_sentence
 from .timing import heading, row
@@ -17,11 +18,12 @@ def labelled(name: str) -> list[list[str]]:
     return [line.split("\t") for line in path.read_text("utf-8").splitlines()]
 
 
-def right(splits: Sequence[Sequence[str]], rows: Sequence[Sequence[str]]) -> int:
+def right(splits: Sequence[Sequence[Part]], rows: Sequence[Sequence[str]]) -> int:
     def words(parts: Sequence[str]) -> list[list[str]]:
         return [re.findall(r"\w+", part.lower()) for part in parts]
 
-    return sum(words(found) == words(expected[1:]) for found, expected in zip(splits, rows, strict=True))
+    found = ([Prompt.of(parts).component(name) for name in COMPONENTS] for parts in splits)
+    return sum(words(own) == words(expected[1:]) for own, expected in zip(found, rows, strict=True))
 
 
 def main(model: str = "", count: str = "1000") -> None:

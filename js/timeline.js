@@ -1,5 +1,5 @@
 // @ts-check
-// Prompt Split: holds and transitions, with edges to drag. The server reads and rewrites the script.
+// Story and Prompt Split: holds and transitions, with edges to drag. The server reads and rewrites the script.
 
 import { ask, isWired, lastOutput, setValue, valuesOf } from "./host.js";
 import { component, el, failure, hint } from "./panel.js";
@@ -7,15 +7,20 @@ import { component, el, failure, hint } from "./panel.js";
 /**
  * @typedef {import("./host.js").GraphNode} GraphNode
  * @typedef {import("./host.js").Values} Values
- * @typedef {{start: number, end: number, line: number, parts: string[]}} Prompt
+ * @typedef {{start: number, end: number, line: number, parts: [string, string][], negative: string}} Prompt
  * @typedef {"start" | "end"} Edge
  * @typedef {(index: number, edge: Edge, frame: number) => Promise<void>} Move
  */
 
 const SETTINGS = ["script", "fps", "transition", "seconds_per_prompt", "style", "components"];
 
-/** What Prompt Split would be given. @param {GraphNode} node */
-export const settingsOf = (node) => valuesOf(node, SETTINGS);
+const USUAL_FPS = 24;
+
+/** What the script would be read with. Story learns the model's fps in its first run. @param {GraphNode} node */
+export function settingsOf(node) {
+  const values = valuesOf(node, SETTINGS);
+  return values.fps === 0 ? { ...values, fps: lastOutput(node).tiara_fps?.[0] ?? USUAL_FPS } : values;
+}
 
 /** @param {number} frame @param {number} fps */
 const seconds = (frame, fps) => `${+(frame / fps).toFixed(2)}s`;
@@ -74,7 +79,7 @@ function track(prompts, fps, move) {
 
   prompts.forEach(({ start, end, parts }, index) => {
     const hold = place(el("div", "tiara-hold", `${index + 1}`), start, end);
-    hold.title = parts.join(" ");
+    hold.title = parts.map(([, text]) => text).join("");
     bar.append(hold);
     if (index) bar.append(place(el("div", "tiara-transition"), prompts[index - 1].end, start));
     if (move) bar.append(handle(index, "start", move), handle(index, "end", move));
@@ -99,6 +104,9 @@ function marked(script, reply) {
     return faulty ? [row, failure(reply)] : [row];
   });
 }
+
+/** @param {Prompt} prompt */
+const negated = ({ negative }) => el("span", "tiara-hint", negative && `--neg ${negative}`);
 
 /** @type {WeakMap<GraphNode, string>} */
 const focused = new WeakMap();
@@ -138,15 +146,19 @@ export const timeline = {
     const grip = drawn[0].querySelector(`[aria-label="${focused.get(node)}"]`);
     focused.delete(node);
     if (grip instanceof HTMLElement) setTimeout(() => grip.focus({ preventScroll: true }));
-    /** @param {string[]} parts */
-    const coloured = (parts) => parts.flatMap((text, index) => (text ? [component(index, text), " "] : []));
+    /** Shared text has no colour. @param {[string, string][]} parts */
+    const coloured = (parts) =>
+      parts.flatMap(([name, text]) => {
+        const index = reply.components.indexOf(name);
+        return [index < 0 ? el("span", "tiara-hint", text.trim()) : component(index, text.trim()), " "];
+      });
     return [
       ...drawn,
       ...reply.notices.map((/** @type {string} */ text) => el("div", "tiara-notice", text)),
       ...reply.prompts.map((/** @type {Prompt} */ prompt, /** @type {number} */ index) =>
-        el("div", "tiara-row", hint(`${index + 1}`), el("span", "", ...coloured(prompt.parts))),
+        el("div", "tiara-row", hint(`${index + 1}`), el("span", "", ...coloured(prompt.parts), negated(prompt))),
       ),
-      el("div", "tiara-legend", ...coloured(reply.components)),
+      el("div", "tiara-legend", ...coloured(reply.components.map((/** @type {string} */ name) => [name, name]))),
     ];
   },
 };

@@ -25,7 +25,7 @@ def _one_of(images: Any, video: Any, names: str) -> Any:
 def _prompt_at(script: str, fps: float) -> Callable[[int], str]:
     parsed = parse(script, fps)
     changes = [(earlier.end + later.start) / 2 for earlier, later in zip(parsed.holds, parsed.holds[1:], strict=False)]
-    return lambda frame: " ".join(filter(None, parsed.prompts[bisect_right(changes, frame)]))
+    return lambda frame: parsed.prompts[bisect_right(changes, frame)].text
 
 
 class Measure(io.ComfyNode):

@@ -8,7 +8,7 @@ from typing import Any
 from aiohttp import web
 
 from ..tiara.prompts import timeline
-from ..tiara.prompts.reader import Line, ScriptError
+from ..tiara.prompts.lines import Line, ScriptError
 from ..tiara.prompts.schedule import Schedule
 from ..tiara.prompts.script import Hold, Script, component_names, parse
 from ..tiara.sampling.plans.blocks import Blocks, usual_overlap
@@ -34,8 +34,14 @@ def script(script: str, fps: float, components: str = STANDARD, move: Any = None
     text = timeline.retime(script, fps, read, *move) if move else script
     parsed = read(text)
     prompts = [
-        {"start": hold.start, "end": hold.end, "line": hold.line.number, "parts": parts}
-        for hold, parts in zip(parsed.holds, parsed.prompts, strict=True)
+        {
+            "start": hold.start,
+            "end": hold.end,
+            "line": hold.line.number,
+            "parts": prompt.parts,
+            "negative": prompt.negative,
+        }
+        for hold, prompt in zip(parsed.holds, parsed.prompts, strict=True)
     ]
     return {"script": text, "prompts": prompts, "components": parsed.components, "notices": parsed.notices}
 

@@ -15,6 +15,8 @@ SCRIPTS = [
     "\ufeff1. [0-2s]\na fox\nin snow\n2. [4s-6s: an owl]\n3. a cat (8s-9s)",
     "10s：狐狸，奔跑\n0s: a fox\nScene 2: 5s: an owl",
     "Here it is:\n```\n0:00 a fox\n0:05 an owl\n0:09 a cat\n```",
+    "Ink.\n@a = a fox\n**Noon (0-2s):** @a --neg red\n### Dusk (4-6s)\nan owl\n[8s] a cat\n\nAudio: wind",
+    "a fox sits [1s: yawns] [3s: jumps]\nNegative prompt: blur",
     "0f-9f: a | b $ $ $ $\n20f-20f: c $ $ $ $\n21f-30f: d $ $ $ $",
 ]
 
@@ -43,6 +45,7 @@ def test_a_drag_moves_one_edge_and_nothing_else(text, fps, moves):
         ("- a fox\n- an owl", (0, "end", 500), "- 0s-5s: a fox\n- 5s-10s: an owl"),
         ("0f-9f: a fox\n20f-30f: an owl", (1, "start", 0), "0f-9f: a fox\n9f-30f: an owl"),
         ("# x\na fox | an owl", (1, "end", 161), "# x\n0s-4s: a fox\n5s-10.06s: an owl"),
+        ("**Noon (0-2s):** a fox\n\nAudio: wind", (0, "end", 48), "**Noon (0s-3s):** a fox\n\nAudio: wind"),
         ("a fox | an owl", (0, "start", -3), "a fox | an owl"),
     ],
 )

@@ -14,8 +14,7 @@ def test_a_real_model_never_changes_words_or_times_and_is_freed():
     out = prompts.PromptOrganize.execute(SCRIPT, "HuggingFaceTB/SmolLM2-135M-Instruct")
     found, expected = parse(out.args[0], 16), parse(SCRIPT, 16)
     assert found.holds == expected.holds
-    for ours, theirs in zip(found.prompts, expected.prompts, strict=True):
-        assert sorted(" ".join(ours).lower().replace(",", "").split()) == sorted(" ".join(theirs).lower().split())
+    assert [prompt.text for prompt in found.prompts] == [prompt.text for prompt in expected.prompts]
     assert "rejected" in out.ui.value  # this model is too small to be faithful
     assert not any(issubclass(type(thing), PreTrainedModel) for thing in gc.get_objects())
 
@@ -29,3 +28,13 @@ def test_without_a_model_it_gives_the_instruction():
 def test_a_folder_without_a_model_is_named(tmp_path):
     with pytest.raises(ValueError, match="could not be loaded.*instruction-tuned"):
         prompts.PromptOrganize.execute(SCRIPT, str(tmp_path))
+
+
+def test_shared_text_and_line_numbers_come_through():
+    script = "Ink wash.\n@fox = a red fox\n\n0s: At dawn, @fox runs --neg blur\n# a note\n80f: an owl\n5s: a cat\n\nAudio: wind"
+    organized = prompts.PromptOrganize.execute(script, "").args[0]
+    assert parse(organized, 24) == parse(script, 24)
+    with pytest.raises(ValueError, match="Line 7 .*same frame as line 6"):
+        parse(organized, 16)
+    with pytest.raises(ValueError, match=r"Line 3 \(9-5s: an owl\)"):
+        prompts.PromptOrganize.execute("0s: a fox\n\n9-5s: an owl", "")

@@ -1,6 +1,5 @@
 """Runs an official template for three windows on the real server, and checks every window's model inputs."""
 
-import importlib.resources
 import json
 import re
 from contextlib import contextmanager
@@ -20,10 +19,9 @@ from comfyui_tiara.tools.server import ON_CPU, Server  # noqa: E402
 from continuing import Check, inputs_of  # noqa: E402
 from editor import opened  # noqa: E402
 from kinds import KINDS  # noqa: E402
+from official import FOLDER  # noqa: E402
 from PIL import Image  # noqa: E402
 
-FOLDER = Path(str(importlib.resources.files("comfyui_workflow_templates_json"))) / "templates"
-NAMES = (Path(__file__).parents[1] / "data" / "official_templates.txt").read_text("utf-8").split()
 WINDOWS = 3
 # These have no start picture, or one for every frame, so their kind's usual form does not apply.
 POSED = {"video_hunyuan_video_1.5_720p_t2v", "video_capybara_v0_1_video_edit", "video_kandinsky5_t2v"}

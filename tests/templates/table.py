@@ -7,6 +7,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1]))
 import proof  # noqa: E402
 import torch  # noqa: E402
+from official import NAMES  # noqa: E402
 
 
 @torch.no_grad()
@@ -24,4 +25,4 @@ def main(names):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or proof.NAMES)
+    main(sys.argv[1:] or NAMES)

@@ -3,9 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 
-from .reader import Entry, ScriptError, read
-from .split import components_of, has_separator, split_sentence, write_components
+from .lines import ScriptError
+from .prompt import Part, Prompt
+from .reader import Entry, read
+from .split import UNSPACED, has_separator, parts_of, prompt_of, split_sentence, write_prompt
 
 MEANINGS = {
     "subject": "who or what is shown, with its description",
@@ -32,57 +35,77 @@ def rules(names: Sequence[str]) -> str:
 
 
 def examples(names: Sequence[str]) -> list[tuple[str, str]]:
-    return [(prompt, write_components(split_sentence(prompt, names))) for prompt in _EXAMPLES]
+    prompts = [Prompt.of(split_sentence(text, names)) for text in _EXAMPLES]
+    return [(prompt.text, " ".join(" $ ".join(map(prompt.component, names)).split())) for prompt in prompts]
 
 
 def instruction(entries: Sequence[Entry], names: Sequence[str]) -> str:
     """One request for the whole script, for any chat model."""
     shown = "\n".join(f"{prompt}\n-> {answer}" for prompt, answer in examples(names))
-    prompts = "\n".join(f"{number}. {entry.text}" for number, entry in enumerate(entries, 1))
+    prompts = "\n".join(f"{number}. {' '.join(entry.text.split())}" for number, entry in enumerate(entries, 1))
     return (
         f"{rules(names)}\n\nExamples:\n{shown}\n\n"
         f"Answer with one numbered line for each of the {len(entries)} prompts below, and nothing else.\n{prompts}"
     )
 
 
-def _words(text: str) -> Counter[str]:
+def _words(text: str) -> list[str]:
     """Scripts written without spaces count by character."""
-    return Counter(
-        re.findall(
-            r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u9fff]+|[(){}|\U0001f000-\U0001faff]",
-            text.casefold(),
-        )
+    return re.findall(
+        r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u9fff]+|[(){}|\U0001f000-\U0001faff]", text.casefold()
     )
 
 
-def accept(answer: str, entry: Entry, names: Sequence[str], notices: list[str]) -> tuple[str, ...]:
+def _in_typed_order(text: str, answer: Sequence[Part]) -> list[Part]:
+    """The prompt as it was typed, with each word under the name that the answer gives it."""
+    units = re.findall(rf"\s*(?:[{UNSPACED}]|[^\s{UNSPACED}]+)", text)
+    typed = [(index, word) for index, unit in enumerate(units) for word in _words(unit)]
+    given = [(part.component, word) for part in answer for word in _words(part.text)]
+    names: dict[int, str] = {}
+    while typed:  # the longest stretches that agree come first, so that each "the" goes with its own noun
+        matcher = SequenceMatcher(None, [word for _, word in typed], [word for _, word in given], autojunk=False)
+        here, there, size = matcher.find_longest_match()
+        for (index, _), (name, _) in zip(typed[here : here + size], given[there : there + size], strict=True):
+            names.setdefault(index, name)
+        del typed[here : here + size], given[there : there + size]
+    parts, name = [], answer[0].component
+    for index, unit in enumerate(units):
+        name = names.get(index, name)
+        parts.append(Part(name, unit))
+    return list(Prompt.of(parts).parts)
+
+
+def accept(answer: str, entry: Entry, names: Sequence[str], notices: list[str]) -> list[Part]:
     """The answer's components if it has just the prompt's words. If not, the built-in split and a notice."""
-    own = components_of(entry, names)
-    if has_separator(entry.text):
+    own = parts_of(entry, names)
+    if has_separator(entry.text, names) or not entry.text:
         return own
     try:
-        parts = components_of(Entry(entry.line, pieces=[" ".join(answer.split())]), names)
+        parts = parts_of(Entry(entry.line, " ".join(answer.split())), names)
     except ScriptError:
-        parts = ()
-    asked, given = _words(entry.text), _words(" ".join(parts))
+        parts = []
+    text = Prompt.of(own).text
+    asked, given = Counter(_words(text)), Counter(word for part in parts for word in _words(part.text))
     changes = [
         f"{verb} {', '.join(list(words)[:8])}"
         for verb, words in (("dropped", asked - given), ("invented", given - asked))
         if words
     ]
-    if not (parts and has_separator(answer)):
+    if not (parts and has_separator(answer, names)):
         changes = [f"did not answer with {len(names)} parts"]
     if changes:
         notices.append(
             f"{entry.line}: the language model {' and '.join(changes)}, so its answer was rejected and the built-in split is used."
         )
-    return own if changes else parts
+    return own if changes else _in_typed_order(text, parts)
 
 
-def adopt(answer: str, entries: Sequence[Entry], names: Sequence[str], notices: list[str]) -> list[tuple[str, ...]]:
+def adopt(answer: str, entries: Sequence[Entry], names: Sequence[str], notices: list[str]) -> list[list[Part]]:
     """Checks a reply to `instruction`. Lines without a separator are the model's own remarks."""
     lines = [
-        line.replace("-> ", "", 1) for line in answer.rpartition("</think>")[2].splitlines() if has_separator(line)
+        line.replace("-> ", "", 1)
+        for line in answer.rpartition("</think>")[2].splitlines()
+        if has_separator(line, names)
     ]
     if len(lines) != len(entries):
         raise ValueError(
@@ -93,9 +116,11 @@ def adopt(answer: str, entries: Sequence[Entry], names: Sequence[str], notices: 
     return [accept(text, entry, names, notices) for text, entry in zip(texts, entries, strict=True)]
 
 
-def write_script(entries: Sequence[Entry], prompts: Sequence[Sequence[str]]) -> str:
-    """The script again, with the times as they were typed and the prompts in components."""
-    keys = ["-".join(str(time) for time in (entry.start, entry.end) if time) for entry in entries]
-    return "\n".join(
-        (f"{key}: " if key else "") + write_components(parts) for key, parts in zip(keys, prompts, strict=True)
-    )
+def write_script(entries: Sequence[Entry], parts: Sequence[Sequence[Part]], names: Sequence[str]) -> str:
+    """The script again, in components. Times stay as they were typed, and each prompt on its line if it can."""
+    lines: list[str] = []
+    for entry, own in zip(entries, parts, strict=True):
+        key = "-".join(str(time) for time in (entry.start, entry.end) if time)
+        lines += [""] * (entry.line.number - 1 - len(lines))
+        lines.append((f"{key}: " if key else "") + write_prompt(prompt_of(entry, own), names))
+    return "\n".join(lines)

@@ -1,181 +1,127 @@
-"""Reads a script as people type or paste it into entries: a key, if there is one, and a text."""
+"""Reads a script as people type or paste it: its scenes, the text that they share, and its characters."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import islice, pairwise
 
-from .keys import DECOR, LABEL, TIME, Key, Time, fold, is_decade, read_key
+from .inline import Characters, without_flags
+from .items import Item, items
+from .keys import Key, Time, fold, stray_time
+from .lines import Line, ScriptError, contents
 
 MAX_CHARACTERS = 1_000_000
+MAX_EXPANDED = 5_000_000  # characters in all prompts, with shared text and @names written out
 MAX_PROMPTS = 1_000
 MAX_PIECES = 20_000  # lines, and parts of lines
+MAX_REPORTED = 10
 
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\u200e\u200f"))
-_NORMAL_FORM = re.compile(r"[0-9]+f-[0-9]+f:.* \$(?: |$)")
-_TABLE_RULE = re.compile(r"(?=.*--)[-|: ]+$")
-_NO_CONTENT = re.compile(r"[-=*_{}\[\],;|: ]*$|WEBVTT\b|#(?!#)|//")
-_NEXT_KEY = re.compile(
-    rf"""(?<=[,;.\]"]) ?(?=(?:(?P<quoted>["']{TIME}["'] ?[:=])|\[{TIME}[-:\] ]|(?P<bare>{TIME})(?: ?- ?{TIME})?(?<![0-9]):))""",
+# A line that starts with one of these describes the scene above it. The first kind may also describe all scenes.
+_OVERALL = r"audio|music|sounds?|sfx|(?:overall_|non_diegetic_)\w+|style|mood|lighting|camera|negative(?: prompts?)?|[负反][面向]提示词|音效|音频|风格"
+_FIELD = re.compile(
+    rf"[*_\[]*(?:(?P<overall>{_OVERALL})|speech|dialogue|voice(?:-?over)?|narration|characters?|action|visuals?|scene|setting)"
+    r"[*_\]]* ?:|(?P<flag>--neg\b)|##.{10}",
     re.I,
 )
-_CLOSERS = {"(": ")", "{": "}", "[": "]", '"': '"'}
-_DROPPED = [
-    (re.compile(r"<(?:lora|lyco|hypernet):[^>]{0,300}>", re.I), "no LoRA was loaded. Use a Load LoRA node"),
-    (re.compile(r"(?<!\S)--neg\b.*"), "it is not used. Put it in the sampler's negative prompt"),
-]
+_GREETING = re.compile(
+    r"(?:sure|certainly|of course|absolutely|okay)[!,.]|(?:here|below)(?:'s| is| are) .*\b(?:script|prompts?|storyboard|timeline)\b|[*_]*title[*_]* ?:",
+    re.I,
+)
+_FAREWELL = re.compile(
+    r"[*_]*(?:let me know|would you like|do you want|want me to|feel free|(?:i )?hope (?:this|that)|if you(?:'d)? (?:like|want|need)|enjoy\W*$)",
+    re.I,
+)
+_NEARLY_A_KEY = re.compile(
+    r"""[*_`\[("']*(?:at |from )?(?:[0-9]+(?::[0-9]+)*(?!:?[0-9])[^:;]{0,14}[:;](?![0-9])|[1-4]?[0-9]s[., ]|\w+ seconds:)""",
+    re.I,
+)
 
 
 @dataclass(frozen=True)
-class Line:
-    number: int
-    text: str
-
-    def __str__(self) -> str:
-        return f"Line {self.number} ({self.text if len(self.text) <= 120 else self.text[:119] + '…'})"
-
-
-class ScriptError(ValueError):
-    def __init__(self, line: Line, problem: str) -> None:
-        super().__init__(f"{line}: {problem}")
-        self.line = line
-
-
-@dataclass
 class Entry:
     line: Line
+    text: str
     start: Time | None = None
     end: Time | None = None
-    pieces: list[str] = field(default_factory=list)
-
-    @property
-    def text(self) -> str:
-        return " ".join(self.pieces)
+    before: str = ""  # shared by all scenes, with the white space that joins it
+    after: str = ""
+    negative: str = ""
 
 
-def mask_nested(text: str) -> str:
-    """Folded `text` with all that is inside brackets or double quotes blanked out."""
-    folded = fold(text)
-    stack: list[tuple[str, int]] = []
-    spans: list[tuple[int, int]] = []
-    for match in re.finditer(r'\\.|[(){}\[\]"]', folded):
-        if stack and match[0] == stack[-1][0]:
-            start = stack.pop()[1]
-            while spans and spans[-1][0] > start:
-                spans.pop()
-            spans.append((start, match.start()))
-        elif match[0] in _CLOSERS:
-            stack.append((_CLOSERS[match[0]], match.end()))
-    masked = list(folded)
-    for start, stop in spans:
-        masked[start:stop] = "_" * (stop - start)
-    return "".join(masked)
+def read(script: str) -> tuple[list[Entry], list[str]]:
+    """The entries in the order typed, and notices about what was left out. Either all have a start or none has."""
+    if len(script) > MAX_CHARACTERS:
+        raise ScriptError(Line(1, script[:40]), f"the script is longer than {MAX_CHARACTERS:,} characters. Shorten it.")
+    notices: list[str] = []
+    characters = Characters(MAX_EXPANDED)
+    found = list(islice(items(characters.without_definitions(contents(script, notices))), MAX_PIECES + 1))
+    if len(found) > MAX_PIECES:
+        raise ScriptError(found[-1].line, f"the script has more than {MAX_PIECES:,} lines. Make the video in parts.")
+    _settle_doubtful_keys(found)
+    found = _without_remarks(_without_titles(found, notices), notices)
+    if not found:
+        raise ScriptError(Line(1, ""), 'the script is empty. Write a prompt, such as "0s: a fox walks in the snow".')
+    notices += islice(_stray_times(found), MAX_REPORTED)
+    opening, scenes = _timed_scenes(found) if any(item.key for item in found) else _untimed_scenes(found, notices)
+    if len(scenes) > MAX_PROMPTS:
+        raise ScriptError(
+            scenes[MAX_PROMPTS][0].line, f"the script has more than {MAX_PROMPTS:,} prompts. Make the video in parts."
+        )
+    closing = _take_closing(scenes)
+
+    def written(block: Sequence[Item], is_scene: bool = False) -> tuple[str, str]:
+        if not block:
+            return "", ""
+        return without_flags(
+            characters.expand(_joined(block, is_scene), block[0].line, notices), block[0].line, notices
+        )
+
+    (before, first_negative), (after, last_negative), entries, total = written(opening), written(closing), [], 0
+    for scene in scenes:
+        (text, negative), item = written(scene, is_scene=True), scene[0]
+        if not text and item.typed:
+            raise ScriptError(item.line, "this scene has no prompt. Write one after it, or delete the line.")
+        if (total := total + len(before) + len(text) + len(after) + len(first_negative + last_negative)) > MAX_EXPANDED:
+            raise ScriptError(
+                item.line, f"with shared text, the prompts exceed {MAX_EXPANDED:,} characters. Shorten them."
+            )
+        entries.append(
+            Entry(
+                item.line,
+                text,
+                item.key.start if item.key else None,
+                item.key.end if item.key else None,
+                before and before + _space(scenes[0][0]) * bool(text),
+                after and _space(closing[0]) + after,
+                ", ".join(filter(None, [first_negative, last_negative, negative])),
+            )
+        )
+    return entries, notices
 
 
-def _lines(script: str, notices: list[str]) -> list[Line]:
-    """The lines that belong to the script, without a chat assistant's thoughts and remarks around it."""
-    thoughts, found, answer = script.translate(_INVISIBLE).rpartition("</think>")
-    script = "\n" * (len(re.findall(r"\r\n?|\n", thoughts)) if found else 0) + answer
-    lines = [
-        Line(number, " ".join(text.split()))
-        for number, text in enumerate(re.split(r"\r\n?|[\n\u2028\u2029]", script), 1)
-    ]
-    fences = [index for index, line in enumerate(lines) if re.fullmatch(r"(```|~~~)+ ?\w*", line.text)]
-    if len(fences) < 2:
-        return [line for index, line in enumerate(lines) if index not in fences]
-    inside = [lines[first + 1 : last] for first, last in zip(fences[::2], [*fences[1::2], len(lines)], strict=False)]
-    kept = {line.number for block in inside for line in block} | {index + 1 for index in fences}
-    remarks = [line for line in lines if line.text and line.number not in kept]
-    if remarks:
-        notices.append(f"{remarks[0]} and any other text outside the code fence were left out.")
-    return [line for block in inside for line in block]
+def _space(item: Item) -> str:
+    return item.before.replace("|", " ")
 
 
-def _pieces(text: str) -> Iterator[str]:
-    """Cuts a line at `|`, and before each further key of a line that starts with one."""
-    if re.match(r"""\{ ?["']|\[ ?"(?![0-9])""", fold(text)):  # a whole JSON object or list, or its first line
-        text = text[1:]
-    if any(text.count(closer) > text.count(opener) for opener, closer in ("{}", "[]")):
-        text = re.sub(r"""(?<=["'”]),? ?[}\]],?$""", "", text)
-    folded, masked = fold(text), mask_nested(text)
-    cuts = [match.span() for match in re.finditer(r"\|", masked)]
-    if re.fullmatch(r'"_*"(?:, ?"_*")+,?', masked):
-        cuts = [match.span() for match in re.finditer(",", masked)]
-    if read_key(folded[DECOR.match(folded).end() :].lstrip()):  # type: ignore[union-attr]
-        for match in _NEXT_KEY.finditer(folded):
-            at_top = "_" not in masked[match.start() - 1 : match.end() + 1]
-            in_number = folded[match.start() - 2 : match.start() - 1].isdigit() and not match[0]
-            if at_top and not (match["bare"] and (in_number or is_decade(match["bare"]))):
-                cuts.append((match.start() - (folded[match.start() - 1] in ",;"), match.end()))
-    position = 0
-    for start, stop in [*sorted(cuts), (len(text), len(text))]:
-        if piece := text[position:start].strip():
-            yield piece
-        position = stop
+def _joined(block: Sequence[Item], is_scene: bool) -> str:
+    """A scene's first words lose the quotes that another format put around them. Later ones may be speech."""
+    parts: list[str] = []
+    for item in block:
+        if not parts and (is_scene or item.bullet):
+            parts += filter(None, [item.text])
+        else:
+            parts += [_space(item), item.typed[len(item.bullet) :].strip()]
+    return "".join(parts).strip()
 
 
-def _unquote(text: str) -> str:
-    """A prompt without the quotes, or the quotes and comma, that another format put around it."""
-    text = text.strip()
-    folded = fold(text)
-    match = re.fullmatch(r""""((?:\\.|[^"\\])*)" ?[,;]?|'((?:\\.|[^'\\]|\b'\b)*)' ?[,;]?""", folded)
-    if not match:
-        return text
-    return re.sub(r"""\\(["'\\])""", r"\1", text[slice(*match.span(match.lastindex or 0))]).strip()
-
-
-def _clean(text: str, line: Line, notices: list[str]) -> str:
-    for pattern, advice in _DROPPED:
-        if found := pattern.search(text):
-            notices.append(f"{line}: {found[0][:80]} was dropped, and {advice}.")
-            text = " ".join(pattern.sub(" ", text).split())
-    return text
-
-
-@dataclass
-class _Item:
-    line: Line
-    key: Key | None
-    whole: str  # the piece, read as if it had no key
-    text: str
-    follows: bool  # whether it can go on from the item before: the next line, with no gap and no bullet
-
-
-def _items(lines: list[Line]) -> Iterator[_Item]:
-    adjacent = False
-    for line, after in zip(lines, [*lines[1:], Line(0, "")], strict=True):
-        is_heading = "|" in line.text and _TABLE_RULE.match(after.text)
-        is_cue_number = line.text.isdigit() and "-->" in after.text
-        if is_heading or is_cue_number or _NO_CONTENT.match(fold(line.text)):
-            adjacent = adjacent and line.text.startswith("#")
-            continue
-        literal = _NORMAL_FORM.match(line.text)
-        for index, piece in enumerate([line.text] if literal else _pieces(line.text)):
-            folded = fold(piece)
-            skip = DECOR.match(folded).end()  # type: ignore[union-attr]
-            bullet = skip > 0
-            if label := LABEL.match(folded, skip):
-                skip = label.end()
-            key = read_key(folded[skip:])
-            whole = piece[skip:]
-            if not key and (piece.startswith("##") or not whole):
-                continue
-            if not key and re.match(r'[\[{ ]*"\w+" ?:', folded[skip:]):
-                raise ScriptError(line, 'named JSON fields are not read. Write each prompt as "5s: a fox".')
-            text = whole[key.text] if key else whole
-            yield _Item(line, key, whole, text if literal else _unquote(text), adjacent and not index and not bullet)
-            adjacent = True
-
-
-def _settle_doubtful_keys(items: list[_Item]) -> None:
+def _settle_doubtful_keys(found: list[Item]) -> None:
     """A key that nothing sets off from its text counts only in a list of such keys that starts at zero or `0:05`."""
-    first = next((item for item in items if item.key), None)
-    if first is None or first.key is None:
-        return
-    listed = not first.key.certain and fold(first.whole).startswith("0")
-    timed = any(item.key and item.key.certain for item in items)
+    first = next((item for item in found if item.key), None)
+    listed = first and first.key and not first.key.certain and fold(first.whole).startswith("0")
+    timed = any(item.key and item.key.certain for item in found)
     awaited = False
-    for item in items:
+    for item in found:
         if item.key and not item.key.certain and (awaited or not listed):
             if timed and not awaited:
                 raise ScriptError(
@@ -184,52 +130,166 @@ def _settle_doubtful_keys(items: list[_Item]) -> None:
                 )
             item.key, item.text = None, item.whole
         awaited = bool(item.key and not item.text)
-
-
-def read(script: str) -> tuple[list[Entry], list[str]]:
-    """The entries in the order typed, and notices about what was left out. Either all have a start or none has."""
-    if len(script) > MAX_CHARACTERS:
-        raise ScriptError(Line(1, script[:40]), f"the script is longer than {MAX_CHARACTERS:,} characters. Shorten it.")
-    notices: list[str] = []
-    items = list(islice(_items(_lines(script, notices) or [Line(1, "")]), MAX_PIECES + 1))
-    if len(items) > MAX_PIECES:
-        raise ScriptError(items[-1].line, f"the script has more than {MAX_PIECES:,} lines. Make the video in parts.")
-    _settle_doubtful_keys(items)
-    timed = any(item.key for item in items)
-    entries: list[Entry] = []
-    for item in items:
-        text = _clean(item.text, item.line, notices)
-        if item.key:
-            entries.append(Entry(item.line, item.key.start, item.key.end))
-        elif not entries and item is not items[-1] and fold(text).rstrip("*").endswith(":"):
-            notices.append(f"{item.line} reads as an introduction and was left out.")
-            continue
-        elif not timed or not entries:
-            if not text:
-                continue
-            entries.append(Entry(item.line))
-        elif entries[-1].pieces and not item.follows:
-            raise ScriptError(
-                item.line, "this text has no time. Give it one, join it to the line above, or start the line with #."
-            )
-        if text:
-            entries[-1].pieces.append(text)
-        if len(entries) > MAX_PROMPTS:
-            raise ScriptError(item.line, f"the script has more than {MAX_PROMPTS:,} prompts. Make the video in parts.")
-    if not entries:
-        raise ScriptError(Line(1, ""), 'the script is empty. Write a prompt, such as "0s: a fox walks in the snow".')
-    for entry in entries:
-        _check(entry, timed)
-    return entries, notices
-
-
-def _check(entry: Entry, timed: bool) -> None:
-    if timed and entry.start is None:
+    nearly = [item for item in found if not item.key and _NEARLY_A_KEY.match(fold(item.whole))]
+    if len(nearly) > (0 if timed else 1):
         raise ScriptError(
-            entry.line, 'this text has no time, but later lines do. Start it with "0s:", or with # if it is a title.'
+            nearly[0].line, 'this starts like a time that is not read. Write it as "5s: a fox", or start with a word.'
         )
-    if not entry.pieces:
-        raise ScriptError(entry.line, "this time has no prompt. Write one after it, or delete the line.")
-    for time in (entry.start, entry.end):
+
+
+def _without_titles(found: list[Item], notices: list[str]) -> list[Item]:
+    """What stands beside a time in a heading is a title, if every such heading has a prompt below it."""
+
+    def may_be_title(item: Item) -> bool:
+        is_set_off = item.is_labelled or item.typed.startswith("**")
+        return item.is_heading or bool(item.key and item.key.text.start is None and is_set_off)
+
+    def opens(item: Item) -> bool:
+        return bool(item.key) or (item.is_labelled and item.is_heading)
+
+    headings = [
+        (item, below) for item, below in pairwise([*found, None]) if item and opens(item) and may_be_title(item)
+    ]
+    if all(below and not opens(below) for _, below in headings):
+        for item, _ in headings:
+            item.text = ""
+    for item in found:
+        if item.key and item.key.title[:1].islower():
+            notices.append(f"{item.line}: the words before the time read as a title, and were left out.")
+        if item.is_heading and not opens(item) and (time := stray_time(fold(item.whole))):
+            notices.append(f"{item.line} is a heading, so {time} is not read. Start a line with the time and a colon.")
+    return [item for item in found if opens(item) or not item.is_heading]
+
+
+def _without_remarks(found: list[Item], notices: list[str]) -> list[Item]:
+    """Leaves out what a chat assistant says before and after a script, and a line that only introduces it."""
+    marked = [index for index, item in enumerate(found) if item.key or item.is_labelled]
+    first, last = (marked[0], marked[-1]) if marked else (min(1, len(found) - 1), 0)
+    kept: list[Item] = []
+    for index, item in enumerate(found):
+        text = fold(item.whole).rstrip("*")
+        introduces = text.endswith(":") and not _FIELD.match(text) and (not kept or len(text.split()) <= 3)
+        if index < first and (introduces or _GREETING.match(text)):
+            if len(text.split()) > 1:
+                notices.append(f"{item.line} reads as an introduction and was left out.")
+        elif index > last and item.before == "\n\n" and found[index - 1].text and _FAREWELL.match(text):
+            notices.append(f"{item.line} reads as a closing remark. It and all after it were left out.")
+            break
+        else:
+            kept.append(item)
+    return kept
+
+
+def _stray_times(found: Iterable[Item]) -> Iterator[str]:
+    for item in found:
+        if time := stray_time(fold(item.text)):
+            yield f"{item.line}: {time} goes to the model as text. To change the prompt at a time, start a line with it and a colon."
+
+
+def _grouped(found: list[Item], opens: Sequence[bool]) -> tuple[list[Item], list[list[Item]]]:
+    """What comes before the first scene, and the scenes."""
+    starts = [index for index, flag in enumerate(opens) if flag] or [0]
+    return found[: starts[0]], [found[start:stop] for start, stop in pairwise([*starts, len(found)])]
+
+
+def _timed_scenes(found: list[Item]) -> tuple[list[Item], list[list[Item]]]:
+    keyed = [(index, item.key) for index, item in enumerate(found) if item.key]
+    first, zero = keyed[0][0], Key(Time(Fraction(0), "s"), None, slice(None), True)
+    if first and all(key.start.value or key.start.frames for _, key in keyed):
+        if labelled := [item for item in found[:first] if item.is_labelled]:
+            labelled[0].key = zero  # "[Shot 1] ... [Shot 2] At 00:03.500, ..."
+        elif found[first].before == " ":  # "a fox sits [1s: yawns]" begins with the shared text alone
+            found.insert(first, replace(found[first], typed="", whole="", text="", key=zero))
+        else:
+            raise ScriptError(
+                found[0].line,
+                'this text has no time, and the first time is not 0. Start it with "0s:", or with # if it is a title.',
+            )
+    opening, scenes = _grouped(found, [bool(item.key) for item in found])
+    has_labels = any(scene[0].is_labelled for scene in scenes)
+    for scene in scenes:
+        _check_scene(scene, has_labels)
+    for (earlier, *_), (later, *_) in pairwise(scenes):
+        assert earlier.key and later.key
+        is_inside = later.line == earlier.line and fold(later.whole)[:1] in ("(", "[")
+        if (
+            is_inside
+            and later.key.start.unit == earlier.key.start.unit
+            and later.key.start.value < earlier.key.start.value
+        ):
+            raise ScriptError(
+                later.line, f"{later.key.start} comes after a later time. Count all times from the video's start."
+            )
+    return opening, scenes
+
+
+def _check_scene(scene: list[Item], has_labels: bool) -> None:
+    first, *others = scene
+    assert first.key
+    for time in (first.key.start, first.key.end):
         if time and not time.unit and time.value:
-            raise ScriptError(entry.line, f"{time} could be seconds or frames. Write {time}s or {time}f.")
+            raise ScriptError(first.line, f"{time} could be seconds or frames. Write {time}s or {time}f.")
+    for above, item in zip(scene, others, strict=False):
+        is_sibling = (
+            first.text and item.bullet and re.sub("[0-9]", "", item.bullet) == re.sub("[0-9]", "", first.bullet)
+        )
+        if (item.is_labelled and has_labels) or (item.before == "|" and above.text) or is_sibling:
+            raise ScriptError(item.line, "this scene has no time, but others do. Give it one, such as 5s:.")
+
+
+def _field(item: Item) -> re.Match[str] | None:
+    return _FIELD.match(fold(item.whole))
+
+
+def _is_overall(item: Item) -> bool:
+    field = _field(item)
+    return bool(field and field["overall"])
+
+
+def _field_name(item: Item) -> str:
+    field = _field(item)
+    return re.sub(r"\W", "", field[0]).lower() if field else ""
+
+
+def _untimed_scenes(found: list[Item], notices: list[str]) -> tuple[list[Item], list[list[Item]]]:
+    """A scene is a labelled shot. Failing those it is a paragraph, and in a single paragraph it is a line."""
+    if any(item.is_labelled for item in found):
+        return _grouped(found, [item.is_labelled for item in found])
+    plain = [item.before for item in found if not (_field(item) or item.bullet or "$" in fold(item.text))][1:]
+    by_paragraph = {"\n", "\n\n"} <= set(plain)
+    opens: list[bool] = []
+    fields: set[str] = set()
+    for above, item in pairwise([found[0], *found]):
+        if not any(opens):
+            starts = not _is_overall(item) and not (opens and above.text.endswith(":"))
+        elif name := _field_name(item):
+            starts = name in fields and not _is_overall(item)
+        elif item.bullet or item.before != "\n" or "$" in fold(item.text):
+            starts = True
+        else:
+            starts = not (by_paragraph or fold(above.text).rstrip("*").endswith((",", ":")))
+        fields = (set() if starts else fields) | {_field_name(item)}
+        opens.append(starts)
+    if by_paragraph:
+        notices.append("The script has blank lines, so each paragraph is one scene.")
+    return _grouped(found, opens)
+
+
+def _take_closing(scenes: list[list[Item]]) -> list[Item]:
+    """Removes what all scenes share from the end of the last: text of a kind that no other scene has."""
+
+    def paragraphs(scene: list[Item]) -> list[Item]:
+        """Those after the first."""
+        first = 1 if scene[0].text else 2
+        return [item for item in scene[first:] if item.before == "\n\n" and not _field(item)]
+
+    *others, last = scenes
+    fields = {_field_name(item) for scene in others for item in scene}
+    spare = paragraphs(last)[max((len(paragraphs(scene)) for scene in others), default=0) :][:1]
+    for index in range(1 if last[0].text else 2, len(last)):
+        item = last[index]
+        is_new_field = _field_name(item) not in fields | {""} and _is_overall(item)
+        if is_new_field or (spare and item is spare[0]):
+            scenes[-1] = last[:index]
+            return last[index:]
+    return []

@@ -1,4 +1,4 @@
-"""A script: prompts in components, each with the frames in which it holds alone."""
+"""A script: prompts, each with the frames in which it holds alone."""
 
 import re
 from collections.abc import Sequence
@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from .keys import fold
+from .lines import Line, ScriptError
 from .organize import adopt
-from .reader import Entry, Line, ScriptError, read
-from .split import COMPONENTS, components_of, write_components
+from .prompt import SHARED, Part, Prompt
+from .reader import Entry, read
+from .split import COMPONENTS, parts_of, prompt_of, write_prompt
 
 MAX_FRAME = 10**9
 
@@ -25,8 +27,9 @@ class Hold:
 @dataclass(frozen=True)
 class Script:
     holds: tuple[Hold, ...]
-    prompts: tuple[tuple[str, ...], ...]
+    prompts: tuple[Prompt, ...]
     components: tuple[str, ...]
+    fps: float = field(compare=False)
     notices: tuple[str, ...] = field(default=(), compare=False)
 
     @property
@@ -35,33 +38,37 @@ class Script:
 
     def normal_form(self) -> str:
         return "\n".join(
-            f"{hold.start}f-{hold.end}f: {write_components(parts)}"
-            for hold, parts in zip(self.holds, self.prompts, strict=True)
+            f"{hold.start}f-{hold.end}f: {write_prompt(prompt, self.components)}"
+            for hold, prompt in zip(self.holds, self.prompts, strict=True)
         )
 
 
 def component_names(text: str) -> tuple[str, ...]:
     names = tuple(name.strip().lower() for name in re.split(r"[,$\n]", fold(text)) if name.strip())
-    if not 2 <= len(names) <= 20 or len(set(names)) < len(names):
+    if not 2 <= len(names) <= 20 or len({*names, SHARED}) <= len(names):
         raise ValueError(f'components must list 2 to 20 different names, such as "{", ".join(COMPONENTS)}".')
     return names
 
 
 def arrange(keys: Sequence[tuple[int, int | None, int, Line]], last_length: int) -> list[Hold]:
-    """Holds from (start, end or None, frames of blending before the start, line), sorted by start."""
-    holds = []
-    for (start, end, _, line), (next_start, _, lead, next_line) in pairwise(keys):
-        if start == next_start:
+    """Holds from (start, end or None, frames of blending before the start, line), sorted by start.
+
+    Where two ranges overlap, the overlap is the transition.
+    """
+    holds, start = [], keys[0][0]
+    for (typed, end, _, line), (next_start, next_end, lead, next_line) in pairwise(keys):
+        if typed == next_start:
             raise ScriptError(
                 next_line, f"this starts at the same frame as line {line.number}. Change one of the times."
             )
-        if end is not None and end > next_start:
+        if next_start < start or (end is not None and next_end is not None and next_start < next_end < end):
             raise ScriptError(
-                next_line,
-                f"this starts before line {line.number} ends. End that range earlier: the gap between ranges is the transition.",
+                next_line, "this lies inside an earlier range, so it would never hold alone. End that range earlier."
             )
-        holds.append(Hold(start, max(start, next_start - lead) if end is None else end, line))
-    start, end, _, line = keys[-1]
+        end = max(start, next_start - lead) if end is None else end
+        holds.append(Hold(start, min(end, next_start), line))
+        start = max(end, next_start)
+    _, end, _, line = keys[-1]
     holds.append(Hold(start, start + last_length if end is None else end, line))
     for hold in holds:
         if hold.end < hold.start:
@@ -82,9 +89,9 @@ def parse(
 ) -> Script:
     """`organized` is a language model's split of the same prompts, used wherever it is faithful."""
     entries, notices = read(text)
-    prompts = [components_of(entry, components) for entry in entries]
+    parts = [parts_of(entry, components) for entry in entries]
     if organized is not None:
-        prompts = adopt(organized, entries, components, notices)
+        parts = adopt(organized, entries, components, notices)
 
     def start_of(index: int, entry: Entry) -> int:
         return entry.start.frame(fps) if entry.start else round(index * seconds_per_prompt * fps)
@@ -95,11 +102,13 @@ def parse(
     ]
     order = sorted(range(len(keys)), key=lambda index: keys[index][0])
     holds = arrange([keys[index] for index in order], round(seconds_per_prompt * fps))
-    styled = tuple(_with_style(prompts[index], " ".join(style.split())) for index in order)
-    return Script(tuple(holds), styled, tuple(components), tuple(notices))
+    styled = tuple(_with_style(prompt_of(entries[index], parts[index]), " ".join(style.split())) for index in order)
+    return Script(tuple(holds), styled, tuple(components), fps, tuple(dict.fromkeys(notices)))
 
 
-def _with_style(parts: tuple[str, ...], style: str) -> tuple[str, ...]:
-    if not style or re.search(rf"(?<![a-z0-9]){re.escape(style)}(?![a-z0-9])", " ".join(parts), re.I):
-        return parts
-    return (*parts[:-1], f"{parts[-1]}, {style}" if parts[-1] else style)
+def _with_style(prompt: Prompt, style: str) -> Prompt:
+    if not style or re.search(rf"(?<![a-z0-9]){re.escape(style)}(?![a-z0-9])", prompt.text, re.I):
+        return prompt
+    last = prompt.parts[-1]
+    comma = Part(last.component, "" if re.search(r"""[.,;!?…]["']?$""", fold(last.text)) else ",")
+    return Prompt.of([*prompt.parts, comma, Part(SHARED, f" {style}")], prompt.negative)

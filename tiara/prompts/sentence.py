@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from . import lexicon as lex
-from .reader import mask_nested
+from .lines import mask_nested
 
 MAX_WORDS = 45
 _FUNCTION_WORDS = lex.DETERMINERS | lex.PREPOSITIONS | lex.JOINERS | lex.AUXILIARIES

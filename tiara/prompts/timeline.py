@@ -4,8 +4,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from .keys import DECOR, LABEL, fold, read_key
-from .reader import ScriptError, read
+from .items import key_of
+from .keys import SPAN, fold
+from .lines import ScriptError
+from .reader import read
 from .script import MAX_FRAME, Hold, Script
 
 
@@ -29,10 +31,11 @@ def _seconds(frame: int, fps: float) -> str:
 
 def _with_key(line: str, key: str) -> str:
     line = " ".join(line.lstrip("\ufeff").split())
-    skip = DECOR.match(fold(line)).end()  # type: ignore[union-attr]
-    if label := LABEL.match(fold(line), skip):
-        skip = label.end()
-    old = read_key(fold(line[skip:]))
+    skip, old = key_of(line)
+    if old and (old.title or old.text.start is None):  # a title stays, and so does a prompt before its time
+        times = list(re.finditer(rf"(?<=[(\[]){SPAN}(?=[)\]])", fold(line), re.I))
+        if times and (found := times[0 if old.title else -1]):
+            return line[: found.start()] + key + line[found.end() :]
     return f"{line[:skip]}{key}: {line[skip:][old.text] if old else line[skip:]}".rstrip()
 
 
@@ -62,7 +65,13 @@ def retime(text: str, fps: float, parse: Callable[[str], Script], index: int, ed
         yield in_place(range(max(0, index - 1), index + 1))  # the hold before may end a transition before this one
         yield in_place(range(len(keys)))
         in_order = sorted(entries, key=lambda entry: entry.start.frame(fps) if entry.start else 0)
-        yield "\n".join([*comments, *(f"{key}: {entry.text}" for key, entry in zip(keys, in_order, strict=True))])
+        scenes = (
+            f"{key}: {entry.text}" + f" --neg {entry.negative}" * bool(entry.negative)
+            for key, entry in zip(keys, in_order, strict=True)
+        )
+        yield "\n".join(filter(None, [*comments, entries[0].before.rstrip(), *scenes])) + re.sub(
+            r"^\s+", "\n\n", entries[0].after
+        )
 
     for attempt in attempts():
         try:
