@@ -1,30 +1,24 @@
 from typing import Any
 
+from comfy.model_patcher import ModelPatcher
 from comfy_api.latest import io, ui
+from comfy_execution.graph_utils import ExecutionBlocker
 
 from ..tiara.host.media import language, tokens
 from ..tiara.host.patching import wrappers
-from ..tiara.host.patching.blend import Blend, Prompts
 from ..tiara.host.patching.frames import StepRange
+from ..tiara.host.patching.scenes import Blend, Prompts
 from ..tiara.host.report import notify
-from ..tiara.prompts import align, organize, reader, schedule
+from ..tiara.prompts import align, organize, reader, schedule, speech
+from ..tiara.prompts.prompt import SHARED
 from ..tiara.prompts.script import Script, component_names, parse
-from ..tiara.prompts.split import COMPONENTS, components_of, has_separator
+from ..tiara.prompts.split import COMPONENTS, has_separator, parts_of
 from . import widgets
 
 SCRIPT = io.Custom("TIARA_SCRIPT")
 PROMPTS = io.Custom("TIARA_PROMPTS")
+SAVED_AT_FPS = ("CreateVideo", "TiARA_DecodeLong", "SaveWEBM", "SaveAnimatedWEBP")
 STANDARD = ", ".join(COMPONENTS)
-
-
-def _script() -> Any:
-    return io.String.Input(
-        "script",
-        multiline=True,
-        dynamic_prompts=False,
-        placeholder="0s: a fox walks in the snow at dawn\n5s: a fox sleeps in the snow at night",
-        tooltip="One prompt per line, each after a time such as 5s: or a range such as 0s-4s:.",
-    )
 
 
 def _components() -> Any:
@@ -37,15 +31,24 @@ def _components() -> Any:
     )
 
 
-def _transition() -> Any:
-    return widgets.number(
-        "transition", 1.0, 0.0, 600.0, "Seconds of blending before a prompt that has only a start time.", advanced=False
-    )
-
-
 def _shown(notices: list[str] | tuple[str, ...]) -> ui.PreviewText:
     notify(notices)
     return ui.PreviewText("\n".join(notices))
+
+
+def script_shown(script: Script, hidden: Any) -> dict[str, Any]:
+    """A node's notices, and what its timeline needs."""
+    savers = [node for node in ((hidden and hidden.prompt) or {}).values() if node["class_type"] in SAVED_AT_FPS]
+    rates, notices = [node["inputs"].get("fps") for node in savers], list(script.notices)
+    if rates and all(isinstance(fps, int | float) and fps != script.fps for fps in rates):
+        notices.append(
+            f"The script is timed at {script.fps:g} fps, but the video is saved at {min(rates):g}. Wire this node's fps there."
+        )
+    if speech.seconds_spoken(" ".join(part.text for part in script.prompts[-1].parts if part.component == SHARED)):
+        notices += ["The shared text has dialogue, so every scene would say it. Move it to one scene."][
+            : len(script.prompts) - 1
+        ]
+    return _shown(notices).as_dict() | {"tiara_script": (script.normal_form(),), "tiara_fps": (script.fps,)}
 
 
 class PromptSplit(io.ComfyNode):
@@ -55,20 +58,13 @@ class PromptSplit(io.ComfyNode):
             node_id="TiARA_PromptSplit",
             display_name="Prompt Split",
             category=widgets.CATEGORY,
-            description="Reads a timed script and splits each prompt into subject, action, place, time and quality.",
+            description="Reads a timed script and finds each prompt's subject, action, place, time and quality.",
             search_aliases=["prompt schedule", "prompt travel", "multi prompt"],
             inputs=[
-                _script(),
+                widgets.script(),
                 widgets.fps(),
-                _transition(),
-                widgets.number(
-                    "seconds_per_prompt",
-                    5.0,
-                    0.1,
-                    3600.0,
-                    "How long an untimed prompt lasts, and a last prompt with no end.",
-                    advanced=False,
-                ),
+                widgets.transition(),
+                widgets.seconds_per_prompt(),
                 io.String.Input("style", default="", optional=True, tooltip="Text to add to every prompt."),
                 _components(),
                 io.String.Input(
@@ -82,14 +78,15 @@ class PromptSplit(io.ComfyNode):
                 SCRIPT.Output(display_name="script"),
                 io.String.Output(display_name="normal form"),
                 io.Int.Output(display_name="frames"),
+                io.Float.Output(display_name="fps"),
             ],
+            hidden=[io.Hidden.prompt],
         )
 
     @classmethod
     def execute(cls, script: str, fps: float, components: str = STANDARD, **options: Any) -> io.NodeOutput:
         parsed = parse(script, fps, components=component_names(components), **options)
-        shown = _shown(parsed.notices).as_dict() | {"tiara_script": (parsed.normal_form(),)}
-        return io.NodeOutput(parsed, parsed.normal_form(), parsed.frames, ui=shown)
+        return io.NodeOutput(parsed, parsed.normal_form(), parsed.frames, fps, ui=script_shown(parsed, cls.hidden))
 
 
 class PromptOrganize(io.ComfyNode):
@@ -102,7 +99,7 @@ class PromptOrganize(io.ComfyNode):
             description="Has a language model split a script's prompts into components, for Prompt Split.",
             search_aliases=["llm", "language model", "split prompt"],
             inputs=[
-                _script(),
+                widgets.script(),
                 io.String.Input(
                     "language_model",
                     default="Qwen/Qwen3-4B-Instruct-2507",
@@ -116,15 +113,17 @@ class PromptOrganize(io.ComfyNode):
     @classmethod
     def execute(cls, script: str, language_model: str, components: str = STANDARD) -> io.NodeOutput:
         names, (entries, notices) = component_names(components), reader.read(script)
-        prompts = [components_of(entry, names) for entry in entries]
-        plain = [index for index, entry in enumerate(entries) if not has_separator(entry.text)]
+        if len({time.unit for entry in entries for time in (entry.start, entry.end) if time and time.value}) < 2:
+            parse(script, 240, components=names)  # with one unit, a mistake is one at any fps, so it is named here
+        prompts = [parts_of(entry, names) for entry in entries]
+        plain = [index for index, entry in enumerate(entries) if entry.text and not has_separator(entry.text, names)]
         if plain and (name := language_model.strip().strip('"')):
             for index, answer in zip(
                 plain, language.ask(name, [entries[index].text for index in plain], names), strict=True
             ):
                 prompts[index] = organize.accept(answer, entries[index], names, notices)
         return io.NodeOutput(
-            organize.write_script(entries, prompts), organize.instruction(entries, names), ui=_shown(notices)
+            organize.write_script(entries, prompts, names), organize.instruction(entries, names), ui=_shown(notices)
         )
 
 
@@ -135,7 +134,7 @@ class PromptAlign(io.ComfyNode):
             node_id="TiARA_PromptAlign",
             display_name="Prompt Align",
             category=widgets.CATEGORY,
-            description="Pads each component to the same number of tokens in every prompt, and encodes the prompts.",
+            description="Encodes each prompt as it was typed, and notes where its components lie, so that a transition can match them.",
             search_aliases=["encode script", "token table", "text encode"],
             inputs=[
                 io.Clip.Input("clip", tooltip="The model's text encoder."),
@@ -144,15 +143,16 @@ class PromptAlign(io.ComfyNode):
                     "padding",
                     options=list(align.PADDINGS),
                     default="repeat",
-                    tooltip="repeat fills a short component with its own tokens, blank with commas; none leaves prompts unaligned.",
+                    tooltip="In a transition, repeat lines a short component up with a long one by repeating its encoded tokens; blank fades the extra tokens in; none mixes what is read from each prompt. The two in_text choices are the paper's: they reorder and pad the text itself.",
                 ),
+                widgets.negative(),
             ],
             outputs=[PROMPTS.Output(display_name="prompts"), io.String.Output(display_name="token table")],
         )
 
     @classmethod
-    def execute(cls, clip: Any, script: Script, padding: str) -> io.NodeOutput:
-        prompts, tables = tokens.encode_script(clip, script, padding)
+    def execute(cls, clip: Any, script: Script, padding: str, negative: str = "") -> io.NodeOutput:
+        prompts, tables = tokens.encode_script(clip, script, padding, negative)
         text = "\n\n".join(f"{name}\n{align.table(rows)}" for name, rows in tables.items())
         return io.NodeOutput(prompts, text, ui={"tiara_tokens": list(tables.items())})
 
@@ -172,7 +172,7 @@ class PromptKeyframe(io.ComfyNode):
                     "seconds", default=0.0, min=0.0, max=86400.0, step=0.01, tooltip="From when it is fully in force."
                 ),
                 widgets.fps(),
-                _transition(),
+                widgets.transition(),
                 PROMPTS.Input("prompts", optional=True, tooltip="The Prompt Keyframe before this one."),
             ],
             outputs=[PROMPTS.Output(display_name="prompts")],
@@ -183,7 +183,7 @@ class PromptKeyframe(io.ComfyNode):
         cls, conditioning: Any, seconds: float, fps: float, transition: float = 1.0, prompts: Prompts | None = None
     ) -> io.NodeOutput:
         return io.NodeOutput(
-            (prompts or Prompts((), ())).with_keyframe(conditioning, round(seconds * fps), round(transition * fps))
+            (prompts or Prompts((), (), fps)).with_keyframe(conditioning, round(seconds * fps), round(transition * fps))
         )
 
 
@@ -200,15 +200,15 @@ class PromptBlend(io.ComfyNode):
                 PROMPTS.Input("prompts", tooltip="From Prompt Align or Prompt Keyframe."),
                 io.Float.Input(
                     "start_percent",
-                    default=0.1,
+                    default=0.0,
                     min=0.0,
                     max=1.0,
                     step=0.01,
-                    tooltip="From this part of sampling, every layer gets the blend.",
+                    tooltip="From this part of sampling, every layer gets the blend. The paper's method uses a range such as 0.1 to 0.3.",
                 ),
                 io.Float.Input(
                     "end_percent",
-                    default=0.3,
+                    default=1.0,
                     min=0.0,
                     max=1.0,
                     step=0.01,
@@ -232,8 +232,13 @@ class PromptBlend(io.ComfyNode):
                     ["encoder_output", "input_embeddings"],
                     "input_embeddings costs one pass of the text encoder for each latent frame in a transition.",
                 ),
+                io.Model.Input(
+                    "model",
+                    optional=True,
+                    tooltip="Pass the model through this node to the sampler. Otherwise the conditioning brings a hook, for which ComfyUI loads the model again.",
+                ),
             ],
-            outputs=[io.Conditioning.Output()],
+            outputs=[io.Conditioning.Output(), io.Conditioning.Output(display_name="negative"), io.Model.Output()],
         )
 
     @classmethod
@@ -244,15 +249,20 @@ class PromptBlend(io.ComfyNode):
         end_percent: float,
         from_layer: int,
         blend_on: str = "encoder_output",
+        model: ModelPatcher | None = None,
         **options: str,
     ) -> io.NodeOutput:
         timing = schedule.Schedule(prompts.holds, **options)
         layer = None if from_layer < 0 else from_layer
-        return io.NodeOutput(
-            wrappers.blended(
-                Blend(prompts, timing, StepRange(start_percent, end_percent), layer, blend_on == "input_embeddings")
+        blend = Blend(prompts, timing, StepRange(start_percent, end_percent), layer, blend_on == "input_embeddings")
+        positive, negative = wrappers.blended(blend)
+        if model is None:
+            return io.NodeOutput(
+                wrappers.with_hook(positive),
+                negative,
+                ExecutionBlocker("Connect a model to Prompt Blend's model input."),
             )
-        )
+        return io.NodeOutput(positive, negative, wrappers.patched(model))
 
 
 NODES = [PromptSplit, PromptOrganize, PromptAlign, PromptKeyframe, PromptBlend]

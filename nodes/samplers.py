@@ -1,4 +1,4 @@
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -74,7 +74,6 @@ def _schema(
 def _store(
     hidden: Any, sampler: StepwiseSampler, engine: Engine, prompts: tuple[Any, ...], *settings: Any
 ) -> Store | None:
-    """Saved runs are found by these values, in this order."""
     if not (hidden and hidden.dynprompt):
         return None
     inputs = (*prompts, tuple(sampler.x.shape), sampler.given, source_of(sampler.job.model))
@@ -218,11 +217,7 @@ class QueueSampler(io.ComfyNode):
         engine = Engine(
             job.sigmas.tolist(), convention_of(model), seed, solver == "dpmpp_2m", eta, plan.tail_correlation
         )
-        # Runs of format 1 are saved under a name that has a finish_context in it.
-        named = (
-            asdict(plan) | {"finish_context": None} | ({"low_noise_cfg": low_noise_cfg} if low_noise_cfg >= 0 else {})
-        )
-        store = _store(cls.hidden, stepwise, engine, (positive, negative, cfg), named) if resume else None
+        store = _store(cls.hidden, stepwise, engine, (positive, negative, cfg, low_noise_cfg), plan) if resume else None
         return io.NodeOutput(stepwise.run(engine, plan, store))
 
 

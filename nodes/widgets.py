@@ -46,6 +46,31 @@ def fps() -> Any:
     )
 
 
+def script() -> Any:
+    return io.String.Input(
+        "script",
+        multiline=True,
+        dynamic_prompts=False,
+        placeholder="0s: a fox walks in the snow at dawn\n5s: a fox sleeps in the snow at night",
+        tooltip="Each prompt after a time such as 5s: or a range such as 0s-4s:. Text before and after them is shared by all.",
+    )
+
+
+def transition() -> Any:
+    tooltip = "Seconds of blending before a prompt that has only a start time."
+    return number("transition", 1.0, 0.0, 600.0, tooltip, advanced=False)
+
+
+def seconds_per_prompt() -> Any:
+    tooltip = "How long an untimed prompt lasts, and a last prompt with no end."
+    return number("seconds_per_prompt", 5.0, 0.1, 3600.0, tooltip, advanced=False)
+
+
+def negative() -> Any:
+    tooltip = "What to steer away from in every scene. The script's --neg and Negative prompt: add to it."
+    return io.String.Input("negative", default="", optional=True, tooltip=tooltip)
+
+
 def window() -> Any:
     return io.Int.Input(
         "window",

@@ -1,5 +1,7 @@
 """Calls nodes and models the way the host does."""
 
+from dataclasses import replace
+
 import comfy.samplers
 import comfy_extras.nodes_context_windows
 import torch
@@ -12,8 +14,8 @@ def tiara(model, **settings):
     return node(patches.Attention, model=model, **settings)
 
 
-def blend(conditionings, frames, transition, **settings):
-    """Times are in video frames."""
+def blend(conditionings, frames, transition, scenes=None, **settings):
+    """Times are in video frames. `scenes` has, for each prompt, what Prompt Align would know of it."""
     chain = None
     for conditioning, frame in zip(conditionings, frames, strict=True):
         chain = node(
@@ -24,6 +26,8 @@ def blend(conditionings, frames, transition, **settings):
             transition=transition,
             prompts=chain,
         )
+    if scenes:
+        chain = replace(chain, scenes=[replace(scene, **own) for scene, own in zip(chain.scenes, scenes, strict=True)])
     return node(prompts.PromptBlend, prompts=chain, **settings)
 
 

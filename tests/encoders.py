@@ -82,13 +82,13 @@ ENCODERS = {
 
 
 class Echo:
-    """A real tokenizer whose 'encoding' is the ids themselves."""
+    """A real tokenizer whose 'encoding' has a row for each token, and the tokens themselves beside it."""
 
     def __init__(self, tokenizer):
         self.tokenize = tokenizer.tokenize_with_weights
 
     def encode_from_tokens_scheduled(self, tokens):
-        return [[tokens, {}]]
+        return [[torch.zeros(1, sum(map(len, next(iter(tokens.values())))), 1), {"tokens": tokens}]]
 
     def encode_from_tokens(self, tokens, return_pooled):
         return None, tokens

@@ -167,15 +167,23 @@ def test_window_fusion_is_the_weighted_mean_of_reweighted_windows(spots, before,
         assert (found - (total / weight)[:, :, own]).abs().max() < 1e-4
 
 
-def test_joint_streams_equal_a_dense_mask_with_tiara_inside():
-    lengths, choice = [3, 5, 4], [1, 1, 0, 2, 2, 2]
-    owner = torch.tensor([1] * 2 + [0] * 3 + [1] * 5 + [2] * 4 + [1] + [stream for stream in choice for _ in range(4)])
-    is_text = (torch.arange(39) >= 2) & (torch.arange(39) < 14)
-    mask = torch.where(is_text & (owner[:, None] != owner), -torch.inf, 0.0)
-    q, k, v = qkv(39)
-    video = partial(reweighted, settings=Reweighting())
-    found = streams.joint(
-        q, k, v, None, Grid(6, 4, 15), streams=streams.Streams(lengths, choice, 2), video=video, plain=plain
+def test_joint_streams_equal_dense_masks_with_tiara_inside():
+    """Two other tokens, three streams, a reference, two tokens of sound, then six frames of four."""
+    frames = [(1, 1, 0), (1, 0, 0.25), (1, 0, 0.5), (0, 0, 0), (2, 2, 0), (2, 2, 0)]
+    sound, texts = [(0, 2, 0.75), (2, 2, 0)], [(0, 0, 0)] * 3 + [(1, 1, 0)] * 5 + [(2, 2, 0)] * 4
+    first, second, weight = torch.tensor(
+        [*frames[:1] * 2, *texts, frames[0], *sound, *(f for f in frames for _ in range(4))]
+    ).T
+    is_text = (torch.arange(41) >= 2) & (torch.arange(41) < 14)
+    q, k, v = qkv(41)
+    ends = [
+        literal.dense(q, k, v, 6, 4, 17, torch.where(is_text & (own[:, None] != first), -torch.inf, 0.0))
+        for own in (first, second)
+    ]
+    chosen = streams.Streams(
+        [3, 5, 4], [streams.Choice(*each) for each in frames], 2, [streams.Choice(*each) for each in sound]
     )
-    assert (found - literal.dense(q, k, v, 6, 4, 15, mask)).abs().max() < 1e-4
-    assert (found - literal.dense(q, k, v, 6, 4, 15)).abs().max() > 0.1
+    video = partial(reweighted, settings=Reweighting())
+    found = streams.joint(q, k, v, None, Grid(6, 4, 17), streams=chosen, video=video, plain=plain)
+    assert (found - ends[0].lerp(ends[1], weight[:, None].to(ends[0]))).abs().max() < 1e-4
+    assert (found - ends[0]).abs().max() > 0.1

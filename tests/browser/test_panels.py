@@ -89,7 +89,7 @@ def test_panels_survive_tabs_and_reloads_and_save_nothing(editor, server):
     editor.load(DEMO)
     editor.on(SPLIT, "widget('script').value = argument", "0f-4f: a ball moves up\n8f-12f: a big box moves up")
     editor.run()
-    expect(page.locator(".tiara-tokens tr").nth(1)).to_have_text("1subject0-221a ball")
+    expect(page.locator(".tiara-tokens tr").nth(1)).to_have_text("1subject0-120a ball")
     saved = editor.on(SPLIT, "return node.serialize().widgets_values")
     assert len(saved) == 6 and None not in saved
     page.evaluate("app.extensionManager.workflow.activeWorkflow.changeTracker.captureCanvasState()")

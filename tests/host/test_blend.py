@@ -27,15 +27,15 @@ def labelled(conditioning, model):
     ]
 
 
-def equation_5(texts, frame, sigma, layer):
-    """Holds of 0-12, 28-36 and 60 on; steps from 10% to 60% at Wan's shift of 8; the decoder from layer 2."""
+def equation_5(frame, sigma, layer):
+    """(prompt, weight of the next). Holds of 0-12, 28-36 and 60 on; steps from 10% to 60% at Wan's shift of 8; the
+    decoder from layer 2."""
     n = 4 * frame
     for index, (end, start) in enumerate([(12, 28), (36, 60)]):
         if n < start:
-            a = max(0, (n - end) / (start - end))
             blends = 8 * 0.4 / (1 + 7 * 0.4) <= sigma <= 8 * 0.9 / (1 + 7 * 0.9) or layer >= 2
-            return (1 - a) * texts[index] + a * texts[index + 1] if blends else texts[index]
-    return texts[2]
+            return index, max(0, (n - end) / (start - end)) * blends
+    return 1, 1.0
 
 
 SAMPLERS = {
@@ -54,8 +54,9 @@ SAMPLERS = {
 }
 
 
+@pytest.mark.parametrize("is_padded", [False, True])
 @pytest.mark.parametrize("sampler", SAMPLERS)
-def test_every_frame_level_and_layer_gets_equation_5(sampler):
+def test_every_frame_level_and_layer_gets_equation_5(sampler, is_padded):
     model, network = tiara(LABELLED.model), LABELLED.model.model.diffusion_model
     conditionings = [WAN_CASE.prompt(seed) for seed in (1, 2, 3)]
     chain = None
@@ -63,7 +64,8 @@ def test_every_frame_level_and_layer_gets_equation_5(sampler):
         chain = node(
             prompts.PromptKeyframe, conditioning=conditioning, seconds=frame, fps=1, transition=lead, prompts=chain
         )
-    story = labelled(node(prompts.PromptBlend, prompts=chain, end_percent=0.6), model)
+    chain = replace(chain, scenes=[replace(scene, is_padded=is_padded) for scene in chain.scenes])
+    story = labelled(node(prompts.PromptBlend, prompts=chain, start_percent=0.1, end_percent=0.6), model)
     calls, seen = [], []
     handles = [
         network.register_forward_pre_hook(
@@ -81,18 +83,33 @@ def test_every_frame_level_and_layer_gets_equation_5(sampler):
     finally:
         for handle in handles:
             handle.remove()
-    texts, kinds = [conditioning[0][0] for conditioning in conditionings], set()
+    texts, kinds = torch.cat([conditioning[0][0] for conditioning in conditionings]), set()
     for frames, sigmas, layer, x, out in seen:
-        expected = [
-            equation_5(texts, float(frame), float(sigma), layer)
+        mixes = [
+            equation_5(float(frame), float(sigma), layer)
             for frame, sigma in zip(frames, sigmas.expand(len(frames)), strict=True)
         ]
-        literal = network.blocks[layer].cross_attn(
-            x.view(len(frames), -1, x.shape[-1]), network.text_embedding(torch.cat(expected))
-        )
+        index, weight = map(torch.tensor, zip(*mixes, strict=True))
+        a, b, weight = texts[index], texts[index + 1], weight.float().view(-1, 1, 1)
+        x, attend = x.view(len(frames), -1, x.shape[-1]), network.blocks[layer].cross_attn
+        reads = [attend(x, network.text_embedding(text)) for text in (a, b, a.lerp(b, weight))]
+        literal = reads[2] if is_padded else reads[0].lerp(reads[1], weight)
         assert gap(out.view_as(literal), literal) < 1e-4
-        kinds |= {(layer >= 2, round(float(text.sum()), 3)) for text in expected}
+        kinds |= {(layer >= 2, round(index + weight, 3)) for index, weight in mixes}
     assert len(kinds) == 2 * (3 + 3 + 5)
+
+
+def test_aligned_tokens_are_the_literal_blend_of_repeated_ones():
+    """Repeating every token equally changes nothing, so here the weights on repeated tokens must cancel."""
+    first, second = WAN_CASE.prompt(1, 2), WAN_CASE.prompt(2, 4)
+    rows = [{"subject": [0], "place": [1]}, {"place": [0, 1], "subject": [2, 3]}]
+    story = blend([first, second], [-(10**7), 10**7], 2 * 10**7, [{"rows": own} for own in rows])
+    literal = [[(first[0][0][:, [0, 0, 1, 1]] + second[0][0][:, [2, 3, 0, 1]]) / 2, {}]]
+    x = WAN_CASE.latent()
+    found, apart = (
+        denoise(WAN_CASE.model, x, each)[0] for each in (story, blend([first, second], [-(10**7), 10**7], 2 * 10**7))
+    )
+    assert gap(found, denoise(WAN_CASE.model, x, literal)[0]) < 1e-4 < 1e-2 < gap(found, apart)
 
 
 def test_batched_windows_equal_single_ones(monkeypatch):
@@ -120,7 +137,7 @@ def test_a_long_script_costs_a_window_only_the_prompts_in_it():
             blend([WAN_CASE.prompt(seed) for seed in range(count)], range(0, 20 * count, 20), 8),
         )
     handle.remove()
-    assert lengths == [15, 15]
+    assert lengths == [10, 10]
 
 
 def test_composes_with_image_to_video_and_two_samplers():
@@ -164,7 +181,7 @@ def test_a_prompt_past_the_end_is_named(caplog):
 
 def test_a_sampler_that_ignores_hooks_is_stopped(monkeypatch):
     monkeypatch.setattr(comfy.sampler_helpers, "get_hooks_from_cond", lambda *_: None)
-    with pytest.raises(RuntimeError, match="only Prompt Blend's first prompt"):
+    with pytest.raises(ValueError, match="only the script's first prompt"):
         denoise(WAN_CASE.model, WAN_CASE.latent(), blend([WAN_CASE.prompt(1), WAN_CASE.prompt(2)], [0, 12], 8))
 
 
@@ -173,7 +190,9 @@ def test_impossible_settings():
     for arguments, settings, named in [
         (([prompt, prompt], [0, 0], 1), {}, "Two Prompt Keyframe"),
         (([prompt + prompt], [0], 1), {}, "one plain conditioning"),
-        (([prompt], [0], 1), {"start_percent": 0.8}, "start first"),
+        (([prompt, [[prompt[0][0], {"concat_latent_image": torch.ones(1)}]]], [0, 9], 1), {}, "after Prompt Blend"),
+        (([[[prompt[0][0], {"control": object()}]], prompt], [0, 9], 1), {}, 'differ in "control"'),
+        (([prompt], [0], 1), {"start_percent": 0.8, "end_percent": 0.3}, "start first"),
         (([prompt], [0], 1), {"blend_on": "input_embeddings"}, "Prompt Align"),
     ]:
         with pytest.raises(ValueError, match=named):

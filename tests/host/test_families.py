@@ -73,7 +73,8 @@ def test_each_frame_gets_its_own_text(name, mode):
     case = CASES[name]
     if mode == "windows" and name in NO_CONTEXT_WINDOWS:
         pytest.skip("ComfyUI's context windows do not take this model")
-    x, first, second = case.latent(), case.prompt(1), case.prompt(2)
+    is_padded = mode == "plain"  # then a frame in a transition reads one text, which an ordinary call can be given
+    x, first, second = case.latent(), case.prompt(1), case.prompt(2, TOKENS if is_padded else 3)
     negative = case.prompt(3, TOKENS + (name == "hunyuan_reference")) if mode == "guided" else None
     if name == "kandinsky":  # its pooled text is one for all frames
         second[0][1]["pooled_output"] = first[0][1]["pooled_output"]
@@ -82,19 +83,43 @@ def test_each_frame_gets_its_own_text(name, mode):
         if name == "minimax"
         else [(frame | case.group - 1) * case.stride for frame in range(FRAMES)]
     )
-    story = blend([first, second], [0, 4 * case.stride], 3 * case.stride, method="interpolate")
+    story = blend([first, second], [0, 4 * case.stride], 3 * case.stride, [{"is_padded": is_padded}] * 2)
     with isolated(case) as model:
         model = windowed(model, 4, 2, causal_window_fix=case.group == 1) if mode == "windows" else model
-        found, *audio = denoise(model, x, story, negative=negative)
-        opening, *opening_audio = denoise(model, x, first, negative=negative)
+        found = denoise(model, x, story, negative=negative)[0]
+        opening = denoise(model, x, first, negative=negative)[0]
         for frame, time in enumerate(times):
             weight = min(1, max(0, (time / case.stride - 1) / 3))
-            if name in ("ltx2", "minimax") and 0 < weight < 1:
-                continue  # blended after the model's own text layers, which an ordinary call cannot do
-            expected = denoise(model, x, mixed(first, second, weight), negative=negative)[0]
+            if 0 < weight < 1 and (not is_padded or name in ("ltx2", "minimax") or case.pooled):
+                continue  # blended after layers of the model's own, which an ordinary call cannot do
+            text = second if weight == 1 else mixed(first, second, weight) if weight else first
+            expected = denoise(model, x, text, negative=negative)[0]
             assert gap(found.select(case.axis, frame), expected.select(case.axis, frame)) < 1e-4, frame
     assert gap(found, opening) > 0.01
-    assert mode == "windows" or all(gap(a, b) < 1e-4 for a, b in zip(audio, opening_audio, strict=True))
+
+
+@pytest.mark.parametrize("guided", [False, True])
+@pytest.mark.parametrize("components", [False, True])
+@cases(NO_TEXT)
+def test_a_transition_starts_and_ends_without_a_step(name, components, guided):
+    """All frames lie at the very start, the middle or the very end of a long transition between unequal prompts."""
+    case, length = CASES[name], 10**7
+    x, first, second = case.latent(), case.prompt(1), case.prompt(2, 8)
+    negative = case.prompt(3, TOKENS + (name == "hunyuan_reference")) if guided else None
+    rows = [
+        {"subject": [0], "time": [1, 2], "": [3, 4]},
+        {"place": [0], "subject": [1, 2, 3], "time": [4], "": [5, 6, 7]},
+    ]
+    scenes = [{"rows": own if components else None, "speech": 0} for own in rows]
+
+    def at(offset):
+        return denoise(
+            case.model, x, blend([first, second], [-offset, length - offset], length, scenes), negative=negative
+        )
+
+    for offset, text in ((0, first), (length - 60, second)):
+        assert max(map(gap, at(offset), denoise(case.model, x, text, negative=negative))) < 1e-3
+    assert min(gap(at(length // 2)[0], at(offset)[0]) for offset in (0, length - 60)) > 5e-3
 
 
 @cases(NO_TEXT)
@@ -114,7 +139,14 @@ def test_from_layer_divides_the_network(name):
         return denoise(
             case.model,
             x,
-            blend([case.prompt(1), case.prompt(2)], [0, 5 * case.stride], 5 * case.stride, **settings),
+            blend(
+                [case.prompt(1), case.prompt(2)],
+                [0, 5 * case.stride],
+                5 * case.stride,
+                start_percent=0.1,
+                end_percent=0.3,
+                **settings,
+            ),
             sigma=0.3,
         )[0]
 

@@ -77,13 +77,6 @@ def load_take(key, model=CASE.model):
     return node(long_sampler.LoadTake, model=model, take=next(name for name in takes.names() if name.startswith(key)))
 
 
-@pytest.mark.parametrize("name, plan", [("fifo", {"preset": "fifo"}), ("history", {"kind": samplers.HistorySampler})])
-def test_a_stepwise_run_of_the_last_release_ends_as_it_would_have(name, plan, caplog):
-    videos = saved_by("0.2.0")
-    video, _ = run(cfg=2.0, latent=CASE.latent(10) * 0, **plan)
-    assert "Resuming" in caplog.text and torch.allclose(video, videos[name], atol=0.02)
-
-
 def test_a_finished_take_of_the_last_release_opens_whole():
     videos = saved_by("0.2.0")
     assert torch.allclose(load_take("23d7")["samples"], videos["finished"], atol=0.02)
@@ -93,7 +86,9 @@ def test_a_finished_take_of_the_last_release_opens_whole():
         node(long_sampler.LoadTake, model=CASE.model, take="../../secret.finished.safetensors")
 
 
-@pytest.mark.parametrize("release, key", [("0.1.0", "6d5d"), ("0.1.0", "9da4"), ("0.2.0", "51ce"), ("0.2.0", "284d")])
+@pytest.mark.parametrize(
+    "release, key", [("0.1.0", "6d5d"), ("0.1.0", "9da4"), ("0.2.0", "51ce"), ("0.2.0", "284d"), ("0.2.0", "9275")]
+)
 def test_an_unfinished_take_of_any_release_goes_on_from_its_progress(release, key):
     saved_by(release)
     take, runs = load_take(key), []

@@ -30,6 +30,11 @@ class TimeGrid:
         """The length that the model's own empty latent node makes of this many frames."""
         return self.latents_for(video_frames)
 
+    def frames_covering(self, video_frames: int) -> int:
+        """The shortest clip that the model can make with at least this many."""
+        latents = self.clip_latents(video_frames)
+        return self.frames_in(latents + (self.frames_in(latents) < video_frames))
+
 
 @dataclass(frozen=True)
 class ChunkedGrid(TimeGrid):

@@ -1,24 +1,32 @@
-"""Aligns and encodes a script with any of the host's text encoders."""
+"""Encodes a script with any of the host's text encoders."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
-from itertools import chain, takewhile
+from itertools import accumulate, chain, islice, pairwise, takewhile
 from typing import Any
 
 import comfy.model_management
 import torch
 
-from ...prompts import align
+from ...prompts import align, speech
+from ...prompts.prompt import SHARED, Prompt
 from ...prompts.schedule import Mix
 from ...prompts.script import Script
 from ..models.text import Conditioning
-from ..patching.blend import Prompts
+from ..patching.scenes import Prompts, Scene
 from ..report import HostChanged
 
 MAX_TOKENS = 8192
 
 Token = tuple[Any, float]  # an id or an embedding, and its weight
 Tokens = dict[str, list[list[Token]]]  # by encoder, in chunks
+Tables = dict[str, list[align.Row]]  # by encoder
+
+
+def _check_length(tokens: int) -> None:
+    if tokens > MAX_TOKENS:
+        raise ValueError(f"A prompt has {tokens:,} tokens; the limit is {MAX_TOKENS:,}. Shorten the longest.")
 
 
 class _Stream:
@@ -54,6 +62,24 @@ class _Stream:
         chunks = self._chunks(text)
         return [chunks[row][column][:2] for row, column in self._places(chunks)]
 
+    def counts(self, prompt: Prompt) -> list[int]:
+        """The tokens of each part."""
+        ends = [len(self.content(text)) for text in accumulate(part.text for part in prompt.parts)]
+        _check_length(ends[-1])
+        return [stop - start for start, stop in pairwise([0, *accumulate((min(end, ends[-1]) for end in ends), max)])]
+
+    def rows(self, prompt: Prompt, counts: Sequence[int], encoded: int) -> align.Rows | None:
+        """None unless each token has one of the `encoded` rows, as with T5 and CLIP."""
+        chunks = self._chunks(prompt.text)
+        starts = list(accumulate(map(len, chunks), initial=0))
+        if starts[-1] != encoded:
+            return None
+        places = iter([starts[row] + column for row, column in self._places(chunks)])
+        found: dict[str, list[int]] = {}
+        for part, count in zip(prompt.parts, counts, strict=True):
+            found.setdefault(part.component, []).extend(islice(places, count))
+        return found | {align.TEMPLATE: sorted(set(range(encoded)).difference(*found.values()))}
+
     def components(self, parts: Sequence[str]) -> list[align.Component[Token]]:
         """All but the first words follow a space, which changes their ids in some tokenizers."""
         opening = next(index for index, part in enumerate(parts) if part)
@@ -72,10 +98,7 @@ class _Stream:
         raise HostChanged(f"The {self.name} tokenizer does not lay out its tokens as expected")
 
     def wrap(self, tokens: Sequence[Token]) -> list[list[Token]]:
-        if len(tokens) > MAX_TOKENS:
-            raise ValueError(
-                f"The aligned prompts have {len(tokens):,} tokens; the limit is {MAX_TOKENS:,}. Shorten the longest components."
-            )
+        _check_length(len(tokens))
         shell = self.shell(len(tokens))
         chunks = [[token[:2] for token in chunk] for chunk in shell]
         for (row, column), token in zip(self._places(shell), tokens, strict=True):
@@ -83,31 +106,103 @@ class _Stream:
         return chunks
 
 
-def encode_script(clip: Any, script: Script, padding: str) -> tuple[Prompts, dict[str, list[align.Row]]]:
-    """The encoded prompts, and a token table for each of the encoders."""
+def encode_script(
+    clip: Any,
+    script: Script,
+    padding: str,
+    negative: str = "",
+    with_sound: bool = True,
+    options: dict[str, Any] | None = None,
+) -> tuple[Prompts, Tables]:
+    """`with_sound` is whether the model may speak. `options` go to the tokenizer, such as MiniMax H3's pictures."""
     if clip is None:
         raise ValueError("There is no text encoder on the clip input. Load one with Load CLIP.")
-    whole: list[Tokens] = [clip.tokenize(" ".join(filter(None, parts))) for parts in script.prompts]
-    aligned = [dict(tokens) for tokens in whole]  # streams that only some prompts have stay as they are
+    streams = [_Stream(clip, name) for name in clip.tokenize("a")]
+    padded = cache(partial(_padded, clip, streams, script, align.IN_TEXT.get(padding, padding)))
+
+    @cache
+    def plain(text: str) -> Scene:
+        comfy.model_management.throw_exception_if_processing_interrupted()
+        return Scene(clip.encode_from_tokens_scheduled(clip.tokenize(text, **options or {})), speech=0)
+
+    if padding in align.IN_TEXT:
+        aligned, tables = padded()
+        scenes = [_padded_scene(clip, tokens, prompt) for tokens, prompt in zip(aligned, script.prompts, strict=True)]
+    else:
+        scenes, tables = _as_typed(streams, script, plain, aligns=padding != "none")
+    for index, prompt in enumerate(script.prompts if with_sound else ()):
+        if seconds := speech.seconds_spoken(prompt.text):
+            silent = plain(speech.without_speech(prompt.text))
+            scenes[index] = replace(scenes[index], speech=seconds * script.fps, silent=silent)
+    negatives = [plain(", ".join(filter(None, [negative, prompt.negative]))) for prompt in script.prompts]
+    encode_mix = None if padding == "none" else lambda mix: _encode_mix(clip, padded()[0], mix)
+    has_negatives = any(prompt.negative for prompt in script.prompts)
+    return Prompts(script.holds, scenes, script.fps, padding != "blank", encode_mix, negatives, has_negatives), tables
+
+
+def _as_typed(
+    streams: Sequence[_Stream], script: Script, plain: Callable[[str], Scene], aligns: bool
+) -> tuple[list[Scene], Tables]:
+    counts = {stream: [stream.counts(prompt) for prompt in script.prompts] for stream in streams}
+    scenes = [plain(prompt.text) for prompt in script.prompts]
+    for index, prompt in enumerate(script.prompts):
+        if aligns and prompt.is_split:
+            rows = streams[0].rows(prompt, counts[streams[0]][index], scenes[index].conditioning[0][0].shape[1])
+            scenes[index] = replace(scenes[index], rows=rows)
+    tables = {
+        stream.name: align.table_rows(
+            [
+                [(*part, count, 0) for part, count in zip(prompt.parts, own, strict=True)]
+                for prompt, own in zip(script.prompts, counts[stream], strict=True)
+            ]
+        )
+        for stream in streams
+    }
+    return scenes, tables
+
+
+def _columns(prompt: Prompt, names: Sequence[str]) -> list[str]:
+    """Shared text stays at either end, and between them the components come in their usual order."""
+    before, after = (
+        "".join(part.text for part in parts if part.component == SHARED).strip()
+        for parts in (prompt.parts[:1], prompt.parts[1:])
+    )
+    return [before, *map(prompt.component, names), after]
+
+
+def _padded(clip: Any, streams: Sequence[_Stream], script: Script, padding: str) -> tuple[list[Tokens], Tables]:
+    """The paper's alignment: each component of each prompt is padded to the longest."""
+    columns, names = (
+        [_columns(prompt, script.components) for prompt in script.prompts],
+        [SHARED, *script.components, SHARED],
+    )
+    aligned = [dict(clip.tokenize(prompt.text)) for prompt in script.prompts]  # some have more streams, which stay
     tables = {}
-    for name in clip.tokenize("a"):
-        stream = _Stream(clip, name)
-        parts = [stream.components(prompt) for prompt in script.prompts]
+    for stream in streams:
+        parts = [stream.components(texts) for texts in columns]
         padded = align.align(parts, padding, stream.neutral)
         for tokens, components in zip(aligned, padded, strict=True):
-            tokens[name] = stream.wrap(list(chain(*components)))
-        tables[name] = align.table_rows(script.components, script.prompts, parts, padded)
+            tokens[stream.name] = stream.wrap(list(chain(*components)))
+        tables[stream.name] = align.table_rows(
+            [
+                [
+                    (name, text, len(part.tokens), len(result) - len(part.tokens))
+                    for name, text, part, result in zip(names, *prompt, strict=True)
+                    if result or name != SHARED
+                ]
+                for prompt in zip(columns, parts, padded, strict=True)
+            ]
+        )
+    return aligned, tables
 
-    conditionings = []
-    for tokens, unpadded in zip(aligned, whole, strict=True):
-        comfy.model_management.throw_exception_if_processing_interrupted()
-        conditioning = clip.encode_from_tokens_scheduled(tokens)
-        if any(len(tokens[name]) > len(unpadded[name]) for name in tokens):
-            # CLIP pools its first chunk only, and the padding has pushed words out of it.
-            conditioning[0][1]["pooled_output"] = clip.encode_from_tokens(unpadded, return_pooled=True)[1]
-        conditionings.append(conditioning)
-    encode_mix = None if padding == "none" else partial(_encode_mix, clip, aligned)
-    return Prompts(script.holds, conditionings, encode_mix), tables
+
+def _padded_scene(clip: Any, tokens: Tokens, prompt: Prompt) -> Scene:
+    comfy.model_management.throw_exception_if_processing_interrupted()
+    conditioning, unpadded = clip.encode_from_tokens_scheduled(tokens), clip.tokenize(prompt.text)
+    if any(len(tokens[name]) > len(unpadded[name]) for name in tokens):
+        # CLIP pools its first chunk only, and the padding has pushed words out of it.
+        conditioning[0][1]["pooled_output"] = clip.encode_from_tokens(unpadded, return_pooled=True)[1]
+    return Scene(conditioning, is_padded=True, speech=0)
 
 
 def _encode_mix(clip: Any, aligned: Sequence[Tokens], mix: Mix) -> Conditioning:

@@ -10,6 +10,8 @@ from .text import FrameTexts
 
 
 class CogVideoX(Adapter):
+    batches_texts = weighs_tokens = False
+
     def token_frames(self) -> Sequence[int]:
         group = self.network.patch_size_t or 1  # version 1.5 packs two latent frames into a token
         return [min(first + group, self.latents) - 1 for first in range(0, self.latents, group)]
@@ -20,8 +22,8 @@ class CogVideoX(Adapter):
     def other_tokens(self) -> tuple[int | None, int | None]:
         return self.inputs["c_crossattn"].shape[1], 0
 
-    def separate_texts(self, texts: FrameTexts) -> None:
-        self.joint_texts = texts
+    def separate_texts(self, batch: Sequence[FrameTexts]) -> None:
+        (self.joint_texts,) = batch
 
     def set_timesteps(self, timesteps: Tensor) -> None:
         """Sends the text's timestep and every frame's as one long batch, which only the norms read."""
@@ -48,5 +50,11 @@ class CogVideoX(Adapter):
 
 
 COGVIDEOX = Family(
-    "CogVideoX", ("CogVideoXTransformer3DModel",), CogVideoX, 49, "Empty HunyuanVideo 1.0 Latent", takes_sigmas=True
+    "CogVideoX",
+    ("CogVideoXTransformer3DModel",),
+    CogVideoX,
+    49,
+    "Empty HunyuanVideo 1.0 Latent",
+    takes_sigmas=True,
+    fps=8,
 )

@@ -19,5 +19,5 @@ class Cosmos(Adapter):
 
 COSMOS = Family("Cosmos 1", ("GeneralDIT",), Cosmos, 121, "EmptyCosmosLatentVideo", TimeGrid(8))
 COSMOS_PREDICT2 = Family(
-    "Cosmos Predict2", ("MiniTrainDIT",), Adapter, 93, "CosmosPredict2ImageToVideoLatent", takes_sigmas=True
+    "Cosmos Predict2", ("MiniTrainDIT",), Adapter, 93, "CosmosPredict2ImageToVideoLatent", takes_sigmas=True, fps=16
 )

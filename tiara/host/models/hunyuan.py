@@ -12,6 +12,8 @@ from .text import FrameTexts
 
 
 class HunyuanVideo(Adapter):
+    batches_texts = weighs_tokens = False
+
     def __init__(self, family: Family, call: Call) -> None:
         super().__init__(family, call)
         height, width = self.network.patch_size[-2:]
@@ -50,14 +52,14 @@ class HunyuanVideo(Adapter):
         highest = embedded[torch.arange(len(embedded)), timesteps.argmax(1)]
         self._modulation()[:, 1 : 1 + self.latents] += embedded - highest[:, None]
 
-    def set_texts(self, texts: FrameTexts) -> None:
+    def set_texts(self, batch: Sequence[FrameTexts]) -> None:
         self.inputs.pop("txt_byt5", None)
-        if glyphs := {id(glyph): glyph for text in texts.texts for glyph in text.glyphs}:
+        if glyphs := {id(glyph): glyph for text in batch[0].texts for glyph in text.glyphs}:
             self.inputs["txt_byt5"] = torch.cat(list(glyphs.values()), dim=1).expand(len(self.call.x), -1, -1)
-        super().set_texts(texts)
+        super().set_texts(batch)
 
-    def separate_texts(self, texts: FrameTexts) -> None:
-        self.joint_texts = texts
+    def separate_texts(self, batch: Sequence[FrameTexts]) -> None:
+        texts = self.joint_texts = batch[0]
 
         def refine(forward: Any, x: Tensor, timesteps: Tensor, mask: Tensor | None, **kwargs: Any) -> Tensor:
             spans = texts.streams(0).spans
@@ -70,7 +72,8 @@ class HunyuanVideo(Adapter):
         if self.network.vector_in is not None and pooled is not None and "guiding_frame_index" not in self.inputs:
             vectors = torch.cat([self.inputs["y"][:1], pooled])[:, : self.network.params.vec_in_dim]
             vectors = self.network.vector_in(vectors.to(self.call.model.get_dtype_inference()))
-            self._modulation()[:, 1:] += (vectors[1:] - vectors[0])[[*texts.late, *range(len(pooled))]]
+            offsets = vectors[1:] - vectors[0]
+            self._modulation()[:, 1:] += torch.cat([texts.by_frame(offsets), offsets])
 
     def _modulation(self) -> Tensor:
         """Offsets to the vector that modulates the blocks: none, then one for each frame, then one for each text."""

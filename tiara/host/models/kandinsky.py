@@ -10,6 +10,8 @@ from .text import FrameTexts
 
 
 class Kandinsky5(Adapter):
+    batches_texts = weighs_tokens = False
+
     def blocks(self) -> Sequence[Any]:
         return self.network.visual_transformer_blocks
 
@@ -19,11 +21,11 @@ class Kandinsky5(Adapter):
     def cross_attention(self) -> Iterable[tuple[int, Any]]:
         return enumerate(block.cross_attention for block in self.blocks())
 
-    def separate_texts(self, texts: FrameTexts) -> None:
-        super().separate_texts(texts)
+    def separate_texts(self, batch: Sequence[FrameTexts]) -> None:
+        super().separate_texts(batch)
 
         def one_by_one(forward: Any, context: Tensor, time: Tensor, positions: Tensor, **kwargs: Any) -> Tensor:
-            parts = context.split(list(texts.streams(0).lengths), dim=1)
+            parts = context.split(batch[0].lengths, dim=1)
             return torch.cat([forward(part, time, positions[:, : part.shape[1]], **kwargs) for part in parts], dim=1)
 
         for block in self.network.text_transformer_blocks:

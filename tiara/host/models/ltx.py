@@ -1,11 +1,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ...attention.grid import pick_keys
 from ...sampling.timeline import SoundGrid, TimeGrid
 from .adapter import Adapter
 from .family import Family
@@ -43,21 +43,31 @@ class LTXVideo(Adapter):
 
 
 class LTX2(LTXVideo):
+    weighs_tokens = False
+
     def prepare_text(self, text: Text, extras: dict[str, Any]) -> Text:
         embedding = self.network.preprocess_text_embeds(
             text.embedding.to(self.call.model.get_dtype_inference()), extras.get("unprocessed_ltxav_embeds", False)
         )
         return replace(text, embedding=embedding, mask=torch.ones_like(embedding[..., 0], dtype=torch.long))
 
-    def separate_texts(self, texts: FrameTexts) -> None:
-        super().separate_texts(texts)
-        streams = texts.streams(0)
-        first = [streams.spans[streams.choice[0]]]
-        for block in self.blocks():  # the audio reads the first frame's prompt
-            self.call.intercept(block.audio_attn2, lambda q, k, v, mask, plain: plain(q, *pick_keys(k, v, mask, first)))
+    def separate_texts(self, batch: Sequence[FrameTexts]) -> None:
+        super().separate_texts(batch)
+        for block in self.blocks() if self.sound_latents else ():
+            self.call.intercept(block.audio_attn2, partial(self.read_text, [texts.streams(0) for texts in batch], True))
 
 
-LTX_VIDEO = Family("LTX-Video", ("LTXVModel",), LTXVideo, 97, "EmptyLTXVLatentVideo", TimeGrid(8), takes_sigmas=True)
+LTX_VIDEO = Family(
+    "LTX-Video",
+    ("LTXVModel",),
+    LTXVideo,
+    97,
+    "EmptyLTXVLatentVideo",
+    TimeGrid(8),
+    takes_sigmas=True,
+    fps=25,
+    reads_fps=True,
+)
 LTX_2 = Family(
     "LTX-2",
     ("LTXAVModel",),
@@ -66,5 +76,7 @@ LTX_2 = Family(
     "EmptyLTXVLatentVideo, and Concat AV Latent for sound",
     TimeGrid(8),
     takes_sigmas=True,
+    fps=25,
+    reads_fps=True,
     sound=SoundGrid(25, channels=8, axis=2, fps=25, rounds_up=True),
 )

@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -6,12 +6,25 @@ from typing import Any
 import torch
 
 from ...sampling.timeline import ChunkedGrid, SoundGrid
+from ..report import HostChanged
 from .adapter import Adapter
+from .call import Call
 from .family import Family
 from .text import FrameTexts, Text
 
 
 class MiniMaxH3(Adapter):
+    batches_texts = weighs_tokens = False
+
+    def __init__(self, family: Family, call: Call) -> None:
+        super().__init__(family, call)
+        for latent in (each.get("latent") for each in self.inputs["minimax_payload"].get("keyframes") or ()):
+            if latent is not None and latent.shape[-2:] != tuple(self.shape[-2:]):
+                raise ValueError(
+                    "The start or end picture was encoded at another size than the video's. Connect the empty latent to "
+                    "Story's latent, or give the picture's node the same width and height."
+                )
+
     def self_attention(self) -> Iterable[tuple[int, Any]]:
         return enumerate(block.attn for block in self.blocks())
 
@@ -19,27 +32,32 @@ class MiniMaxH3(Adapter):
         return None, 0
 
     def prepare_text(self, text: Text, extras: dict[str, Any]) -> Text:
-        if text.embedding.shape[1] != self.inputs["c_crossattn"].shape[1]:
-            raise ValueError(
-                "MiniMax H3 places the video after the text, so prompts must be equally long. Use Prompt Align with padding."
-            )
         embedding = text.embedding.to(self.call.model.get_dtype_inference())
         return replace(text, embedding=self.network.preprocess_text_embeds(embedding))
 
-    def separate_texts(self, texts: FrameTexts) -> None:
-        """Repeats the text segment of the packed layout, so that every stream has the same positions."""
-        self.joint_texts = texts
-        payload = dict(self.inputs["minimax_payload"])
+    def set_texts(self, batch: Sequence[FrameTexts]) -> None:
+        """The video lies after the text in time, so each stream is placed to end where the video begins."""
+        super().set_texts(batch)
+        (texts,), payload = batch, dict(self.inputs["minimax_payload"])
+        if "layout" not in payload:
+            raise HostChanged("MiniMax H3 has no layout in which to place the prompts")
         layout = payload["layout"] = copy(payload["layout"])
-        length, count = layout.signature[0], len(texts.texts)
-        added = length * (count - 1)
-        layout.signature = (length + added, *layout.signature[1:])
+        length, total = layout.signature[0], sum(texts.lengths)
+        added, positions = total - length, layout.position_ids.new_zeros(total, 3)
+        positions[:, 0] = torch.cat([torch.arange(length - own, length) for own in texts.lengths])
+        layout.signature = (total, *layout.signature[1:])
         layout.seq_len += added
-        layout.position_ids = torch.cat([layout.position_ids[:length]] * (count - 1) + [layout.position_ids])
+        layout.position_ids = torch.cat([positions, layout.position_ids[length:]])
         layout.segments = [(start and start + added, stop + added, kind) for start, stop, kind in layout.segments]
-        if "text_token_tags" in payload:
-            payload["text_token_tags"] = payload["text_token_tags"].flatten().repeat(count)
+        tags = [
+            torch.ones(own) if text.tags is None else text.tags
+            for text, own in zip(texts.texts, texts.lengths, strict=True)
+        ]
+        payload["text_token_tags"] = torch.cat([each.flatten().long().cpu() for each in tags])
         self.inputs["minimax_payload"] = payload
+
+    def separate_texts(self, batch: Sequence[FrameTexts]) -> None:
+        self.joint_texts = replace(batch[0], sound=[*batch[0].sound] * 2)  # the left channel, then the right
 
 
 MINIMAX_H3 = Family(

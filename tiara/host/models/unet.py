@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...attention.streams import Choice
 from ...sampling.timeline import TimeGrid
 from .adapter import Adapter
 from .call import Call, Handler
@@ -50,6 +51,8 @@ class SVD(_UNet):
 
 
 class AnimateDiff(_UNet):
+    batches_texts = weighs_tokens = False
+
     def __init__(self, family: Family, call: Call) -> None:
         super().__init__(family, call)
         self._temporal = self._each("VersatileAttention")  # the motion modules are in the U-Net only while it samples
@@ -67,24 +70,30 @@ class AnimateDiff(_UNet):
     def intercept(self, module: Any, handler: Handler) -> None:
         self.call.intercept_attribute(module, "actual_attention", handler)
 
-    def set_texts(self, texts: FrameTexts) -> None:
+    def set_texts(self, batch: Sequence[FrameTexts]) -> None:
         # Repeating a whole text leaves cross-attention as it is.
-        length = lcm(*(text.mask.shape[1] for text in texts.texts))
+        (texts,), clips = batch, len(self.call.x) // self.latents
+        length = lcm(*texts.lengths)
         bank = torch.cat([text.embedding.repeat(1, length // text.mask.shape[1], 1) for text in texts.texts])
-        clips = len(self.call.x) // self.latents
-        early, late = list(texts.early) * clips, list(texts.late) * clips
-        self.inputs["c_crossattn"] = bank[late]
+        self.inputs["c_crossattn"] = bank[[choice.first for choice in texts.late] * clips]
         if "y" in self.inputs and (pooled := texts.pooled) is not None:  # SDXL: the pooled text, then the picture size
-            self.inputs["y"] = torch.cat([pooled[late], self.inputs["y"][:, pooled.shape[1] :].to(pooled)], dim=1)
+            size = self.inputs["y"][:, pooled.shape[1] :].to(pooled)
+            self.inputs["y"] = torch.cat([texts.by_frame(pooled).repeat(clips, 1), size], dim=1)
 
-        def read(own: Tensor, forward: Any, x: Tensor, context: Tensor, **kwargs: Any) -> Tensor:
-            return forward(x, context=own.to(context), **kwargs)
+        def read(choices: Sequence[Choice], forward: Any, x: Tensor, context: Tensor, **kwargs: Any) -> Tensor:
+            first, second, weights = (list(each) * clips for each in zip(*choices, strict=True))
+            out = forward(x, context=bank[first].to(context), **kwargs)
+            if first == second:
+                return out
+            return out.lerp(
+                forward(x, context=bank[second].to(context), **kwargs), out.new_tensor(weights).view(-1, 1, 1)
+            )
 
-        if early != late:
-            around = partial(read, bank[early])
-            for layer, block in self._each("BasicTransformerBlock"):
-                if layer < texts.from_layer:
-                    self.call.wrap(block, around)
+        # Another node's patch on the cross-attention must see both texts, and only the whole block calls it.
+        options = self.call.options
+        is_patched = "attn2_patch" in options.get("patches", {}) or options.get("patches_replace", {}).get("attn2")
+        for layer, block in self._each("BasicTransformerBlock") if len(texts.texts) > 1 else ():
+            self.call.wrap(block if is_patched else block.attn2, partial(read, texts.streams(layer).frames))
 
 
 STABLE_VIDEO = Family(
@@ -107,4 +116,5 @@ ANIMATEDIFF = Family(
     TimeGrid(1),
     frame_axis=0,
     takes_sigmas=True,
+    fps=8,
 )

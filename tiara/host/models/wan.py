@@ -65,7 +65,9 @@ WAN = Family(
     81,
     "WanImageToVideo or Empty HunyuanVideo 1.0 Latent",
     takes_sigmas=True,
+    fps=16,
     other_trained_frames={"WAN22": 121},
+    other_fps={"WAN22": 24},
 )
 WAN_CONTROLLED = Family(
     "Wan VACE, Camera, Animate, S2V, HuMo and SCAIL",
@@ -82,4 +84,6 @@ WAN_CONTROLLED = Family(
     81,
     "the node that takes its control, such as WanVaceToVideo",
     other_trained_frames={"WAN22_Animate": 77, "WAN22_S2V": 77, "WAN21_HuMo": 97},
+    fps=16,
+    other_fps={"WAN21_HuMo": 25},
 )

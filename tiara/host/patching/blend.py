@@ -1,74 +1,19 @@
-"""PromptBlend on the host: a conditioning that gives each frame, level and layer its own text."""
+"""PromptBlend on the host: the text that each frame, moment of sound, noise level and layer reads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import comfy.conds
 import torch
 
-from ...prompts.reader import Line
-from ...prompts.schedule import Mix, Schedule
-from ...prompts.script import Hold, arrange
+from ...attention.streams import Choice
+from ...prompts import align, speech
+from ...prompts.schedule import Mix
 from ...sampling.timeline import TimeGrid
 from ..models import Adapter
-from ..models.text import Conditioning, FrameTexts, Text
-from ..report import HostChanged
-from .frames import Frames, StepRange
-
-KEY = "tiara_blend"
-
-
-@dataclass(frozen=True)
-class Prompts:
-    """What Prompt Align and Prompt Keyframe hand to Prompt Blend."""
-
-    holds: Sequence[Hold]
-    conditionings: Sequence[Conditioning]
-    encode_mix: Callable[[Mix], Conditioning] | None = None  # blends input embeddings, then encodes
-    keyframes: Sequence[tuple[int, int]] = ()  # (start, frames of blending before it), if from Prompt Keyframe
-
-    def with_keyframe(self, conditioning: Conditioning, start: int, lead: int) -> "Prompts":
-        Text.of(conditioning)
-        if len(self.keyframes) != len(self.holds):
-            raise ValueError("Prompt Keyframe can follow only another Prompt Keyframe. Add this prompt to the script.")
-        if any(start == other for other, _ in self.keyframes):
-            raise ValueError(f"Two Prompt Keyframe nodes start at frame {start}. Change the seconds of one.")
-        pairs = sorted(
-            zip([*self.keyframes, (start, lead)], [*self.conditionings, conditioning], strict=True),
-            key=lambda pair: pair[0],
-        )
-        keys = [
-            (start, None, lead, Line(number, "Prompt Keyframe")) for number, ((start, lead), _) in enumerate(pairs, 1)
-        ]
-        return Prompts(arrange(keys, 0), [pair[1] for pair in pairs], None, [pair[0] for pair in pairs])
-
-
-@dataclass(frozen=True)
-class Blend:
-    prompts: Prompts
-    schedule: Schedule
-    steps: StepRange
-    from_layer: int | None  # None for the model's decoder
-    on_inputs: bool = False
-
-    def __post_init__(self) -> None:
-        if self.on_inputs and self.prompts.encode_mix is None:
-            raise ValueError(
-                "Input embeddings can be blended only for prompts from Prompt Align with repeat or blank padding. "
-                "Set blend_on to encoder_output."
-            )
-        if len({Text.of(conditioning).embedding.shape[2] for conditioning in self.prompts.conditionings}) > 1:
-            raise ValueError("These prompts come from different text encoders. Encode them all with the same one.")
-
-
-class BlendCond(comfy.conds.CONDConstant):
-    """Rides in a conditioning until a sampling run replaces it with `BlendedTexts`."""
-
-    def process_cond(self, batch_size: int, **kwargs: Any) -> Any:
-        raise HostChanged(
-            "This sampler ignores the hooks on a conditioning and would use only Prompt Blend's first prompt"
-        )
+from ..models.text import FrameTexts, Text
+from .frames import Frames
+from .scenes import Blend, Scene
 
 
 @dataclass(eq=False)
@@ -77,18 +22,45 @@ class BlendedTexts:
 
     blend: Blend
     grid: TimeGrid
-    _encoded: dict[Mix, Text] = field(default_factory=dict)
-    _prepared: dict[Mix, Text] = field(default_factory=dict)
+    _encoded: dict[Mix, Scene] = field(default_factory=dict)
+    _prepared: dict[Scene, Text] = field(default_factory=dict)
+    _spoken_in: dict[int, range] = field(default_factory=dict)  # by scene: the written frames of one window
 
     def encode_transitions(self, latents: int) -> None:
         """Done before the video model is loaded, so that it and the text encoder need not take turns."""
         if self.blend.on_inputs and (encode := self.blend.prompts.encode_mix):
             mixes = {self.blend.schedule.mix(self.grid.video_frame(latent), True, True) for latent in range(latents)}
-            self._encoded = {mix: Text.of(encode(mix)) for mix in sorted(mixes) if mix.weight}
+            self._encoded = {mix: Scene(encode(mix)) for mix in sorted(mixes) if mix.weight}
 
-    def changes_within(self, frames: Frames) -> bool:
-        times = (self.grid.video_frame(index) for index in (frames.indices[0], frames.indices[-1]))
-        return len({self.blend.schedule.mix(time, True, True) for time in times}) > 1
+    def place_dialogue(self, windows: Sequence[range]) -> list[str]:
+        """Gives each scene's dialogue to one of these stretches of latent frames. Returns notices."""
+        prompts, notices = self.blend.prompts, []
+        spans = [
+            range(self.grid.frames_in(own.start) * bool(own.start), self.grid.frames_in(own.stop)) for own in windows
+        ]
+        ends = [*(hold.start for hold in prompts.holds[1:]), spans[-1].stop]
+        for index, (scene, hold, end) in enumerate(zip(prompts.scenes, prompts.holds, ends, strict=True)):
+            if scene.speech:
+                chosen, room = speech.window_for(range(hold.start * bool(index), end), scene.speech, spans)
+                self._spoken_in[index] = windows[chosen]
+                if 0 < room < scene.speech:
+                    notices.append(
+                        f"{hold.line}: its dialogue takes about {scene.speech / prompts.fps:.1f} s, and one window has "
+                        f"{room / prompts.fps:.1f} s of this scene. Lengthen the scene, or spread its lines over several."
+                    )
+        return notices
+
+    def scene(self, index: int, frames: Frames) -> Scene:
+        scene = self.blend.prompts.scenes[index]
+        return scene.silent if scene.silent and self._spoken_in.get(index, frames.written) != frames.written else scene
+
+    def only_scene(self, frames: Frames) -> Scene | None:
+        """The one that all of these frames read at every step and layer, if there is one."""
+        times = (self.grid.video_frame(index) for index in (min(frames.indices), max(frames.indices)))
+        mixes = [self.blend.schedule.mix(time, inside, inside) for time in times for inside in (False, True)]
+        first, last = min(mix.first for mix in mixes), max(mix.first + bool(mix.weight) for mix in mixes)
+        scenes = {self.scene(index, frames) for index in range(first, last + 1)}
+        return scenes.pop() if len(scenes) == 1 else None
 
     def mixes(self, sampling: Any, frames: Frames) -> tuple[tuple[Mix, ...], tuple[Mix, ...]]:
         """Each latent frame's mix below `from_layer`, and from it on."""
@@ -100,7 +72,21 @@ class BlendedTexts:
         )
         return early, late
 
-    def install(self, adapter: Adapter, frames: Frames) -> None:
+    def sound_mixes(self, frames: Frames, count: int) -> list[Mix]:
+        """For each of the `count` latents of a window's sound. Dialogue is never blended: its scene ends at a cut."""
+        grid, scenes, mixes = self.grid, self.blend.prompts.scenes, []
+        length = grid.frames_in(len(frames.indices))
+        for latent in range(count):
+            within = int((latent + 0.5) * length / count)
+            place = grid.latents_for(within) if within else 0  # the latent frame that holds it
+            mix = self.blend.schedule.mix(
+                grid.video_frame(frames.indices[place]) - grid.video_frame(place) + within, True, True
+            )
+            may_speak = any(scene.speech != 0 for scene in scenes[mix.first : mix.first + 2])
+            mixes.append(Mix(mix.first) if may_speak else mix)
+        return mixes
+
+    def for_call(self, adapter: Adapter, frames: Frames) -> FrameTexts:
         from_layer = adapter.decoder_start() if self.blend.from_layer is None else self.blend.from_layer
         early, late = (
             [mixes[f] for f in adapter.token_frames()]
@@ -108,26 +94,68 @@ class BlendedTexts:
         )
         early = late if from_layer == 0 else early
         late = early if from_layer >= len(adapter.blocks()) else late
-        places = {mix: place for place, mix in enumerate(dict.fromkeys([*early, *late]))}
-        loaded: dict[Mix, Text] = {}
+        streams = _Streams(self, adapter, frames)
+        choices = {mix: streams.for_picture(mix) for mix in dict.fromkeys([*early, *late])}
+        sound = [streams.read_apart(mix) for mix in self.sound_mixes(frames, adapter.sound_latents)]
+        return FrameTexts(
+            streams.texts, [choices[mix] for mix in early], [choices[mix] for mix in late], from_layer, sound
+        )
 
-        def text(mix: Mix) -> Text:
-            if mix.weight and not self.blend.on_inputs:
-                return text(Mix(mix.first)).towards(text(Mix(mix.first + 1)), mix.weight)
-            if mix not in loaded:
-                loaded[mix] = self._text(mix, adapter)
-            return loaded[mix]
+    def encoded_mix(self, mix: Mix) -> Scene | None:
+        return self._encoded.get(mix)
 
-        texts = [text(mix) for mix in places]
-        adapter.set_texts(FrameTexts(texts, [places[mix] for mix in early], [places[mix] for mix in late], from_layer))
-
-    def _text(self, mix: Mix, adapter: Adapter) -> Text:
+    def text(self, scene: Scene, adapter: Adapter) -> Text:
         device = adapter.call.x.device
-        if mix in self._prepared:
-            return self._prepared[mix].to(device)
-        conditioning = self.blend.prompts.conditionings[mix.first]
-        raw = (self._encoded[mix] if mix.weight else Text.of(conditioning)).to(device)
-        text = adapter.prepare_text(raw, conditioning[0][1])
+        if scene in self._prepared:
+            return self._prepared[scene].to(device)
+        raw = Text.of(scene.conditioning).to(device)
+        text = adapter.prepare_text(raw, scene.conditioning[0][1])
         if text is not raw:
-            self._prepared[mix] = text.to(torch.device("cpu"))
+            self._prepared[scene] = text.to(torch.device("cpu"))
         return text
+
+
+class _Streams:
+    """Gathers the texts that one call needs, each once."""
+
+    def __init__(self, source: BlendedTexts, adapter: Adapter, frames: Frames) -> None:
+        self.source, self.adapter, self.frames = source, adapter, frames
+        self.texts: list[Text] = []
+        self._places: dict[Hashable, int] = {}
+        self._loaded: dict[Scene, Text] = {}
+
+    def _text(self, scene: Scene) -> Text:
+        if scene not in self._loaded:
+            self._loaded[scene] = self.source.text(scene, self.adapter)
+        return self._loaded[scene]
+
+    def _place(self, key: Hashable, text: Text) -> int:
+        if key not in self._places:
+            self._places[key] = len(self.texts)
+            self.texts.append(text)
+        return self._places[key]
+
+    def _scenes(self, mix: Mix) -> tuple[Scene, Scene]:
+        return self.source.scene(mix.first, self.frames), self.source.scene(mix.first + bool(mix.weight), self.frames)
+
+    def read_apart(self, mix: Mix) -> Choice:
+        """Both prompts are read as they are, and what is read is mixed."""
+        first, second = (self._place(scene, self._text(scene)) for scene in self._scenes(mix))
+        return Choice(first, second, mix.weight)
+
+    def for_picture(self, mix: Mix) -> Choice:
+        """Where the two prompts' components can meet, a frame reads one text that lies between them."""
+        first, second = self._scenes(mix)
+        if first is second:
+            return self.read_apart(mix)
+        if encoded := self.source.encoded_mix(mix):
+            text = self._text(encoded)
+        elif first.is_padded and second.is_padded:
+            text = self._text(first).towards(self._text(second), mix.weight)
+        elif first.rows and second.rows and self.adapter.weighs_tokens:
+            pairs = align.pairs(first.rows, second.rows, self.source.blend.prompts.repeats)
+            text = self._text(first).aligned_towards(self._text(second), pairs, mix.weight)
+        else:
+            return self.read_apart(mix)
+        place = self._place(mix, text)
+        return Choice(place, place)

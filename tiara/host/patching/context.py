@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from typing import Any
+from uuid import UUID
 
 from torch import Tensor
 
@@ -19,6 +20,7 @@ class Video:
     """The whole video, of which our samplers show the host one window at a time."""
 
     latents: int
+    with_sound: tuple[range, ...] = ()  # the latent frames that each window makes, if it makes their sound too
     texts: dict[int, BlendedTexts] = field(default_factory=dict)  # by the id of their blend, encoded once
 
 
@@ -29,6 +31,7 @@ class Sampling:
     family: Family
     video: Video
     retained: list[int]  # positions at which the host's context windows keep the video's own first frames
+    texts: dict[UUID, BlendedTexts] = field(default_factory=dict)  # by the host's name for each conditioning
     calls: int = 0
     intercepted: int = 0
     served: int = 0

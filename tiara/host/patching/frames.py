@@ -18,6 +18,7 @@ class Frames:
     indices: Sequence[int]
     sigmas: Sequence[float] = ()  # none if all frames share the call's
     anchors: tuple[int, ...] = ()  # positions of finished frames that the window reads
+    written: range | None = None  # the indices that it makes, if it is the only window to make them
 
 
 @dataclass(frozen=True)

@@ -3,19 +3,20 @@
 from dataclasses import replace
 from typing import Any
 
-import comfy.conds
 import comfy.hooks
 import torch
 from comfy.model_patcher import ModelPatcher
 from comfy.patcher_extension import WrapperExecutor, WrappersMP
 from comfy.samplers import Sampler
+from node_helpers import conditioning_set_values
 from torch import Tensor
 
+from ...prompts.schedule import Schedule
 from ..models import Adapter, family_of
 from ..models.call import Call
 from ..models.text import Conditioning
-from ..report import HostChanged, notify
-from . import attention, blend, frames
+from ..report import HostChanged
+from . import attention, frames, loading, scenes
 from .context import KEY, Context, Sampling, Video, context_of, with_context
 
 
@@ -32,46 +33,18 @@ def _around_sampling(
     context = context_of(guider.model_options)
     if context.sampling:  # the model and the conditioning both brought the wrapper
         return executor(noise, latent, sampler, sigmas, *args, **kwargs)
-    conds = [cond for group in guider.conds.values() for cond in group if blend.KEY in cond["model_conds"]]
+    conds = [cond for group in guider.conds.values() for cond in group if scenes.KEY in cond["model_conds"]]
     family = family_of(guider.model_patcher.model, "Prompt Blend" if conds else "TiARA", text=bool(conds))
     video = context.video or Video((kwargs.get("latent_shapes") or [noise.shape])[0][family.frame_axis])
     retained = getattr(guider.model_options.get("context_handler"), "latent_retain_index_list", [])
     sampling = Sampling(family, video, retained)
     guider.model_options["transformer_options"][KEY] = replace(context, sampling=sampling)
     for cond in conds:
-        _load_texts(cond, sampling)
+        loading.load_texts(cond, guider, sampling, context.windows)
     out = executor(noise, latent, sampler, sigmas, *args, **kwargs)
     if (len(sigmas) > 1 and not sampling.calls) or (sampling.intercepted and not sampling.served):
         raise HostChanged("Sampling ended and TiARA's hooks never fired")
     return out
-
-
-def _load_texts(cond: dict[str, Any], sampling: Sampling) -> None:
-    """Puts a blend's encoded texts in its place."""
-    cond["model_conds"] = dict(cond["model_conds"])
-    carried: blend.Blend = cond["model_conds"].pop(blend.KEY).cond
-    if len(cond.get("hooks", ())) == 1:  # ours has done its work, and would make the host re-patch weights on each call
-        del cond["hooks"]
-    if not torch.equal(cond["cross_attn"], carried.prompts.conditionings[0][0][0]):
-        if cond["cross_attn"].any():
-            raise ValueError(
-                "A node after Prompt Blend changed the text embedding, and that change cannot reach the other prompts. "
-                "Apply it to each prompt first, and join them with Prompt Keyframe nodes."
-            )
-        return  # Conditioning Zero Out: all prompts are zero
-    video, grid = sampling.video, sampling.family.grid
-    if id(carried) not in video.texts:
-        last = grid.video_frame(video.latents - 1)
-        late = [hold for hold in carried.prompts.holds[1:] if hold.start > last]
-        notify(
-            [
-                f"{hold.line} starts at frame {hold.start}, but the video ends at frame {last}. Make the video longer."
-                for hold in late[:10]
-            ]
-        )
-        video.texts[id(carried)] = blend.BlendedTexts(carried, grid)
-        video.texts[id(carried)].encode_transitions(video.latents)
-    cond["model_conds"][blend.KEY] = comfy.conds.CONDConstant(video.texts[id(carried)])
 
 
 def _around_call(
@@ -89,7 +62,7 @@ def _around_call(
         return executor(x, sigma, c_concat, c_crossattn, control, options, **inputs)
     if not (sampling := context.sampling):
         raise HostChanged("The model was called outside a sampling run")
-    texts: blend.BlendedTexts | None = inputs.pop(blend.KEY, None)
+    inputs.pop(scenes.KEY, None)
     options = options | {KEY: replace(context, in_call=True)}
     inputs.update(c_concat=c_concat, c_crossattn=c_crossattn, control=control, transformer_options=options)
     if (hidden := context.hidden_from_negative) is not None and any(negative := options["cond_or_uncond"]):
@@ -106,8 +79,8 @@ def _around_call(
     with call.undo:
         adapter = sampling.family.adapter(sampling.family, call)
         window = _window(adapter, context, sampling, sigma)
-        if texts:
-            texts.install(adapter, window)
+        if sampling.texts:
+            _set_texts(adapter, window, sampling)
         attention.install(adapter, window, context.attention, context.fusion, context.observer)
         mixed = any(len(set(each.sigmas)) > 1 for each in context.windows)
         out = frames.at_own_sigmas(adapter, context.windows, sigma, model) if mixed else model(x)
@@ -117,11 +90,27 @@ def _around_call(
     return out
 
 
+def _set_texts(adapter: Adapter, window: frames.Frames, sampling: Sampling) -> None:
+    if "uuids" not in adapter.call.options:
+        raise HostChanged("The model was called with no word of which conditioning it has")
+    sources = [sampling.texts.get(name) for name in adapter.call.options["uuids"]]
+    if any(sources):
+        sources = sources[:1] if len(set(sources)) == 1 else sources
+        size = len(adapter.call.x) // len(sources)
+        adapter.set_texts(
+            [
+                source.for_call(adapter, window)
+                if source
+                else adapter.own_texts(slice(index * size, (index + 1) * size))
+                for index, source in enumerate(sources)
+            ]
+        )
+
+
 def _window(adapter: Adapter, context: Context, sampling: Sampling, sigma: Tensor) -> frames.Frames:
     """The frames of this call. Windows that share a call get the same texts and patches, so the first speaks for all."""
     if not context.windows:
-        has_texts = bool(sampling.video.texts)
-        indices = frames.stock_indices(adapter, sampling.video.latents, sampling.retained) if has_texts else ()
+        indices = frames.stock_indices(adapter, sampling.video.latents, sampling.retained) if sampling.texts else ()
         window = frames.Frames(indices)
     elif adapter.sub_window() is None:
         window = context.windows[0]
@@ -150,11 +139,33 @@ def with_attention(model: ModelPatcher, patch: attention.AttentionPatch) -> Mode
     return patched(model, attention=(*context_of(model.model_options).attention, patch))
 
 
-def blended(carried: blend.Blend) -> Conditioning:
-    """An ordinary CONDITIONING that holds the first prompt, and carries the others and our wrappers."""
-    hooks = comfy.hooks.HookGroup()
-    wrappers = {kind: {KEY: [wrapper]} for kind, wrapper in WRAPPERS.items()}
-    hooks.add(comfy.hooks.TransformerOptionsHook({"wrappers": wrappers}, comfy.hooks.EnumHookScope.AllConditioning))
-    embedding, extras = carried.prompts.conditionings[0][0]
-    model_conds = {**extras.get("model_conds", {}), blend.KEY: blend.BlendCond(carried)}
-    return comfy.hooks.set_hooks_for_conditioning([[embedding, {**extras, "model_conds": model_conds}]], hooks)
+def blended(blend: scenes.Blend) -> tuple[Conditioning, Conditioning]:
+    """The positive and the negative. Each is an ordinary CONDITIONING that holds its first prompt and carries the rest."""
+
+    def carrying(own: scenes.Blend) -> Conditioning:
+        embedding, extras = own.prompts.scenes[0].conditioning[0]
+        return [
+            [embedding, extras | {"model_conds": extras.get("model_conds", {}) | {scenes.KEY: scenes.BlendCond(own)}}]
+        ]
+
+    positive, prompts = carrying(blend), blend.prompts
+    if not prompts.negatives:  # keyframes have none, so this is what Conditioning Zero Out would give
+        embedding, extras = prompts.scenes[0].conditioning[0]
+        zeros = {key: torch.zeros_like(extras[key]) for key in ("pooled_output",) if extras.get(key) is not None}
+        return positive, [[torch.zeros_like(embedding), extras | zeros]]
+    against = scenes.Blend(
+        scenes.Prompts(prompts.holds, prompts.negatives, prompts.fps), Schedule(prompts.holds, "interpolate")
+    )
+    negative = carrying(against) if len(set(prompts.negatives)) > 1 else prompts.negatives[0].conditioning
+    return positive, conditioning_set_values(negative, {scenes.NEGATIVE: True})
+
+
+def with_hook(conditioning: Conditioning) -> Conditioning:
+    """Lets a blend bring our wrappers to a model that lacks them. The host then loads that model a second time."""
+    hook = comfy.hooks.TransformerOptionsHook(
+        {"wrappers": {kind: {KEY: [wrapper]} for kind, wrapper in WRAPPERS.items()}},
+        comfy.hooks.EnumHookScope.AllConditioning,
+    )
+    hook.hook_id, hooks = scenes.KEY, comfy.hooks.HookGroup()
+    hooks.add(hook)
+    return comfy.hooks.set_hooks_for_conditioning(conditioning, hooks)

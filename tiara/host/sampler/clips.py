@@ -21,8 +21,10 @@ from ...sampling.plan import Role, Window
 from ...sampling.plans.blocks import Blocks
 from ...sampling.store import Store
 from ..models.call import network_of
+from ..patching import scenes
 from ..patching.context import Video, with_context
 from ..patching.frames import Frames
+from ..patching.wrappers import WRAPPERS
 from ..report import notify
 from . import continuations, noise, takes
 from .clip import Clip
@@ -34,17 +36,23 @@ from .timeline import Latent, Track, ending_of
 Preview = Callable[[int, Tensor], None]  # (steps taken in this window, the estimate of its video)
 
 
+def _written(window: Window) -> range:
+    return range(window.written[0], window.written[-1] + 1)
+
+
 class ClipSampler:
     def __init__(
         self, job: Job, source: Any, solver: Sampler, vae: VAE | None = None, context: int = -1, svi: bool = False
     ) -> None:
         """`source` is a NOISE. `context` is in video frames, and below 0 it is the usual one of the model."""
         self.job, self.timeline, self.source, self.solver = job, job.timeline, source, solver
-        self.video = Video(len(job.timeline.references) + len(job.timeline))
         self.guides = LtxGuides(job.conds, job.timeline) if len(job.timeline.guides) else None
         self.progress = takes.Progress(job)
         self.continuation = self._continuation(vae, context, svi)
         self.windows = self._plan()
+        makes_sound = job.timeline.sound is not None and bool(job.timeline.sound.full_mask().any())
+        with_sound = tuple(map(_written, self.windows)) if makes_sound else ()
+        self.video = Video(len(job.timeline.references) + len(job.timeline), with_sound)
         if any(window.written[0] for window in self.windows):
             self._check_continuing()
 
@@ -243,10 +251,11 @@ class ClipSampler:
         """The user's guider, for this window."""
         guider, lead, first = copy(expert.guider), len(clip.references), clip.window.frames[0]
         anchors = tuple(lead + position for position in clip.window.anchors)
-        frames = Frames(range(first, first + lead + len(clip.video)), anchors=anchors)
+        frames = Frames(range(first, first + lead + len(clip.video)), anchors=anchors, written=_written(clip.window))
         options = comfy.model_patcher.create_model_options_clone(guider.model_options)
         guider.original_conds, guider.model_options = conds, with_context(options, video=self.video, windows=(frames,))
-        for kind, wrapper in clip.wrappers.items():
+        has_blend = any(scenes.KEY in cond["model_conds"] for cond in clip.every_cond)
+        for kind, wrapper in (clip.wrappers | (WRAPPERS if has_blend else {})).items():
             comfy.patcher_extension.add_wrapper_with_key(
                 kind, "tiara_clip", wrapper, guider.model_options, is_model_options=True
             )

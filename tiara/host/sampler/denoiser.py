@@ -13,7 +13,7 @@ from comfy.samplers import CFGGuider
 from torch import Tensor
 
 from ...sampling.engine import Request
-from ..patching import blend, wrappers
+from ..patching import wrappers
 from ..patching.context import Video, context_of, with_context
 from ..patching.frames import Frames
 from .cutter import Conds, Cutter, every_cond
@@ -53,7 +53,8 @@ class Denoiser:
         self.job, self.cutter, self.guider, self.options, self.seed = job, cutter, guider, options, seed
         self.window, self.layout, self.conds, self.cfg = window, job.timeline.layout, guider.conds, guider.cfg
         every = every_cond([self.conds])
-        self.texts = [cond["model_conds"][blend.KEY].cond for cond in every if blend.KEY in cond["model_conds"]]
+        sampling = context_of(options).sampling
+        self.texts = list(sampling.texts.values()) if sampling else []
         has_picture = job.family.frame_axis and any(key in cond for cond in every for key in _PICTURE)
         self.is_timed = bool(has_picture or cutter.timed_keys)
         self.batch = self._batch()

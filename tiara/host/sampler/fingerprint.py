@@ -13,7 +13,7 @@ from comfy.model_patcher import ModelPatcher
 from comfy.nested_tensor import NestedTensor
 from comfy_execution.graph import DynamicPrompt
 
-from ..patching.blend import BlendCond
+from ..patching.scenes import BlendCond
 
 
 def fingerprint(graph: DynamicPrompt, node_id: str, *values: Any) -> str:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ...sampling import solver
 from ..models.text import Conditioning
+from ..patching.loading import without_hook
 from .inputs import Expert, convention_of
 
 
@@ -44,7 +45,7 @@ def sigma_at(model: ModelPatcher, share: float, top: float) -> float:
 
 def guider_for(model: ModelPatcher, positive: Conditioning, negative: Conditioning, cfg: float) -> CFGGuider:
     guider = CFGGuider(model)
-    guider.set_conds(positive, negative)
+    guider.set_conds(*([[text, without_hook(extras)] for text, extras in each] for each in (positive, negative)))
     guider.set_cfg(cfg)
     return guider
 

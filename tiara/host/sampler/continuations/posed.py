@@ -54,5 +54,4 @@ def _has_plain_cfg(guider: CFGGuider, clip: Clip) -> bool:
 
 
 def _changes_prompt(context: Context) -> bool:
-    assert context.video
-    return any(texts.changes_within(context.windows[0]) for texts in context.video.texts.values())
+    return bool(context.sampling and context.sampling.texts)
