@@ -21,14 +21,15 @@ const strideOf = (type) =>
         ? 6
         : 4;
 
-/** The video's length, or the settings of the Prompt Split that gives it. @param {GraphNode} sampler */
+/** The latent's length, and the settings of any script that gives the video's. @param {GraphNode} sampler */
 function lengthOf(sampler) {
   const latent = source(sampler, "latent_image");
   if (!latent) return { stride: 4 };
   const stride = strideOf(latent.type);
   const name = stride > 1 ? "length" : latent.type.startsWith("SVD") ? "video_frames" : "batch_size";
-  const from = source(latent, name);
-  return { stride, frames: valueOf(latent, name), ...(from?.type === "TiARA_PromptSplit" ? settingsOf(from) : {}) };
+  const from = valueOf(sampler, "length") ? null : (source(sampler, "length") ?? source(latent, name));
+  const script = from && ["TiARA_PromptSplit", "TiARA_Story"].includes(from.type) ? settingsOf(from) : {};
+  return { stride, frames: valueOf(latent, name), ...script };
 }
 
 /** @type {import("./panel.js").View} */
@@ -46,7 +47,7 @@ export const cost = {
     settings.window ||= hasLength ? frames : 0;
     if (!settings.window) return [hint("The window is the model's own, so the cost is not known yet.")];
     if (hasLength) frames = length;
-    else if (script && fps) {
+    if (script && fps) {
       const last = (await ask("script", { script, fps, transition, seconds_per_prompt, components })).prompts?.at(-1);
       frames = last && last.end + 1;
     }

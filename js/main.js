@@ -8,6 +8,7 @@ import { tokens } from "./tokens.js";
 
 /** @type {Record<string, [string, import("./panel.js").View]>} */
 const PANELS = {
+  TiARA_Story: ["timeline", timeline],
   TiARA_PromptSplit: ["timeline", timeline],
   TiARA_PromptAlign: ["tokens", tokens],
   TiARA_PromptBlend: ["blend", blend],

@@ -3,7 +3,7 @@
 from comfy_api.latest import ComfyExtension, io
 
 from ..tiara.host.report import running_server
-from . import demo, long_sampler, measures, patches, previews, prompts, samplers, video
+from . import demo, long_sampler, measures, patches, previews, prompts, samplers, story, video
 
 
 class Extension(ComfyExtension):
@@ -13,5 +13,7 @@ class Extension(ComfyExtension):
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [
-            node for group in (patches, prompts, long_sampler, samplers, video, measures, demo) for node in group.NODES
+            node
+            for group in (patches, story, prompts, long_sampler, samplers, video, measures, demo)
+            for node in group.NODES
         ]

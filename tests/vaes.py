@@ -92,4 +92,4 @@ def minimax_sound():
     network.latents_std.fill_(1)
     same = {"process_input": lambda audio: audio, "process_output": lambda audio: audio}
     sizes = {"latent_channels": 32, "output_channels": 2, "upscale_ratio": 800, "downscale_ratio": 800}
-    return _filled(network, audio_sample_rate=32000, **sizes, **same)
+    return _filled(network, audio_sample_rate=32000, memory_used_encode=lambda *_: 1, crop_input=False, **sizes, **same)

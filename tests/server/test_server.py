@@ -77,6 +77,21 @@ def test_unknown_words_are_reported(server):
     assert "The demo model knows only: a the" in log and log.count('Unknown word: "giraffe"') == 1
 
 
+def test_a_video_saved_at_another_rate_than_the_script_is_named(server):
+    graph = server.graph(ROOT / "workflows" / "demo_from_a_picture.json")
+    inputs_of(graph, "TiARA_Story")["script"] = "0s-1s: a ball"
+    server.run(graph)
+    assert "is timed at" not in server.log.read_text()
+    inputs_of(graph, "TiARA_Story")["script"], inputs_of(graph, "TiARA_DecodeLong")["fps"] = "0s-1s: a box", 24
+    server.run(graph)
+    assert "timed at 16 fps, but the video is saved at 24" in server.log.read_text()
+
+    graph["picture"] = {"class_type": "EmptyImage", "inputs": {"width": 8, "height": 8, "batch_size": 1, "color": 0}}
+    inputs_of(graph, "TiARA_Story")["ref_images.ref_image_0"] = ["picture", 0]
+    with pytest.raises(RuntimeError, match="Wan does not read pictures with its text"):
+        server.run(graph)
+
+
 def test_the_node_contract_only_grows(server):
     """`contract.json` lists each released node's inputs, widgets and outputs, in order."""
     released = json.loads((ROOT / "tests" / "data" / "contract.json").read_text())
