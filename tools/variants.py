@@ -34,9 +34,9 @@ def _add(graph: Graph, kind: str, /, **inputs: Any) -> list[Any]:
     return [name, 0]
 
 
-def _rewire(graph: Graph, old: str, new: Any) -> None:
+def _rewire(graph: Graph, old: str, new: Any, slot: int = 0) -> None:
     for node in graph.values():
-        node["inputs"] = {name: new if value == [old, 0] else value for name, value in node["inputs"].items()}
+        node["inputs"] = {name: new if value == [old, slot] else value for name, value in node["inputs"].items()}
 
 
 def _saver(graph: Graph) -> str:
@@ -55,7 +55,7 @@ def prompted(graph: Graph, prompt: str, seed: int) -> Graph:
     graph = pruned(graph)
     for node in graph.values():
         node["inputs"] |= dict.fromkeys(node["inputs"].keys() & {"seed", "noise_seed"}, seed)
-    if scripts := _inputs(graph, "TiARA_PromptOrganize") or _inputs(graph, "TiARA_PromptSplit"):
+    if scripts := _inputs(graph, "TiARA_PromptOrganize") or _inputs(graph, "TiARA_PromptSplit", "TiARA_Story"):
         for inputs in scripts:
             inputs["script"] = prompt
         return graph
@@ -63,7 +63,7 @@ def prompted(graph: Graph, prompt: str, seed: int) -> Graph:
     positives += [inputs["conditioning"] for inputs in _inputs(graph, "BasicGuider")]
     reached = {name for link in positives for name in _upstream(graph, link, ("positive", "conditioning"))}
     if not (encoders := _inputs({name: graph[name] for name in reached}, "CLIPTextEncode")) or len(encoders) > 1:
-        raise ValueError("The prompt must enter through Prompt Split, or through one CLIP Text Encode on positive.")
+        raise ValueError("The prompt must enter through Story, Prompt Split or one CLIP Text Encode on positive.")
     if len(parse(prompt, 16).prompts) > 1:
         raise ValueError(f"This workflow takes one prompt, but this is a story: {prompt[:80]}. Use Prompt Split in it.")
     encoders[0]["text"] = prompt
@@ -98,23 +98,26 @@ def without_methods(graph: Graph) -> Graph:
 
 def stock(graph: Graph, prompt: str) -> Graph:
     """KSampler with ComfyUI's context windows, FreeNoise and a prompt for each window, in place of our nodes."""
-    if _inputs(graph, *PATCHES[1:], "TiARA_PromptKeyframe", "TiARA_LongSampler"):
+    if _inputs(graph, *PATCHES[1:], "TiARA_PromptKeyframe", "TiARA_LongSampler", "TiARA_Story"):
         raise ValueError(
-            f"Long Sampler, Window Fusion, Randomized Blending and Prompt Keyframe have no stock form. {ASK_FOR_BASELINE}"
+            f"Story, Long Sampler, Window Fusion, Randomized Blending and Prompt Keyframe have no stock form. {ASK_FOR_BASELINE}"
         )
     graph = _bypassed(graph, "TiARA_Attention")
     kinds = " ".join(node["class_type"] for node in graph.values())
     for name, node in list(graph.items()):
         inputs = node["inputs"]
-        if node["class_type"] == "TiARA_PromptBlend":
+        if node["class_type"] == "TiARA_PromptSplit":
+            _rewire(graph, name, inputs["fps"], slot=3)
+        elif node["class_type"] == "TiARA_PromptBlend":
             align = graph[inputs["prompts"][0]]["inputs"]
             style = graph[align["script"][0]]["inputs"].get("style", "")
             prompts = parse(prompt, 16, style=style if isinstance(style, str) else "").prompts
-            texts = [" ".join(filter(None, parts)) for parts in prompts]
+            texts = [each.text for each in prompts]
             joined, *rest = (_add(graph, "CLIPTextEncode", clip=align["clip"], text=text) for text in texts)
             for other in rest:
                 joined = _add(graph, "ConditioningCombine", conditioning_1=joined, conditioning_2=other)
             _rewire(graph, name, joined)
+            _rewire(graph, name, inputs.get("model"), slot=2)
     for node in list(graph.values()):
         inputs = node["inputs"]
         if "ContextWindows" in node["class_type"]:
