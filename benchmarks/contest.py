@@ -55,11 +55,6 @@ PEERS = {
     "shared": _SHARED_PEERS,
     "per_frame": {name: peer.but(**_PER_FRAME_CHANGES.get(name, {})) for name, peer in _SHARED_PEERS.items()},
 }
-# The longest videos take most of the time, so only these make them.
-AT_FORTY = {
-    "shared": ("chained clips", "plain FIFO", "Queue + both"),
-    "per_frame": ("plain FIFO", "Queue + both", "History + both"),
-}
 
 
 def tuning(weights: str, peer: str) -> list[Trial]:
@@ -77,12 +72,12 @@ HEADLINE = _trials(
 )
 
 
-def table(weights: str, frames: int) -> dict[str, Trial]:
-    methods = PEERS[weights] | _OURS | {"History": HISTORY, "History + both": HISTORY.with_tiara().with_blend()}
-    if frames == FORTY:
-        methods = {name: methods[name] for name in AT_FORTY[weights]}
-    return _trials(methods, weights, frames, 6, 8 if (weights, frames) == ("shared", TEN) else 4)
-
+# The longest videos take most of the time, so only the strongest peers make them.
+AT_FORTY = _trials(
+    {name: HEADLINE[name].method for name in ("chained clips", "plain FIFO", "Queue + both")}, "shared", FORTY, 6, 4
+)
+PER_FRAME = _trials(PEERS["per_frame"] | {"Queue + both": DEFAULT_GRAPH, "History": HISTORY}, "per_frame", TEN, 6, 4)
+PER_FRAME["History, on the shared weights"] = replace(PER_FRAME["History"], weights="shared")
 
 _FEW = {"steps": 4, "cfg": 1.0}
 PICTURE = _trials(
@@ -100,6 +95,25 @@ PICTURE = _trials(
     seeds=4,
 )
 PICTURE["ours, without the LoRA"] = replace(PICTURE["ours"], weights="image_to_video")
+
+_BLENDS = {
+    "components aligned after encoding (`repeat`)": ("interpolate", "repeat"),
+    "what is read is mixed (`none`, and paragraphs)": ("interpolate", "none"),
+    "aligned on shared words": ("interpolate", "by shared words"),
+    "tokens mixed by position": ("interpolate", "by position"),
+    "the paper's padding, steps and layers": ("promptblend", "repeat_in_text"),
+    "no blend": ("switch", "none"),
+}
+BLENDS = {  # tuning stories of three prompts
+    title: {
+        name: Trial(method.with_blend(*blend), weights, 149, range(1001, 1037, 3), seeds)
+        for name, blend in _BLENDS.items()
+    }
+    for title, method, weights, seeds in (
+        ("From a picture, 4 steps", Method("queue", _FEW), "image_to_video_4_steps", 8),
+        ("From text, 20 steps", QUEUE, "shared", 4),
+    )
+}
 
 IDEAS = {
     name: Trial(method, stories=range(1001, 1025, 2))  # tuning stories that name no colour
@@ -121,26 +135,23 @@ GUIDANCE = {
     name: Trial(method, "per_frame")
     for name, method in {
         "fractional, 1.5 (the default)": _ROLLOUT,
-        "the same + TiARA": _ROLLOUT.with_tiara(),
-        "the same + PromptBlend": _ROLLOUT.with_blend(),
         "no guidance": _ROLLOUT.but(history_scale=1.0),
         "vanilla, 1.5": _ROLLOUT.but(scheme="vanilla"),
-        "vanilla, 3": _ROLLOUT.but(scheme="vanilla", history_scale=3.0),
         "fractional, 3": _ROLLOUT.but(history_scale=3.0),
     }.items()
 }
 
 # The paper's ablations run on FIFO, and so do these.
 _FIFO = Method("queue", {"preset": "fifo", "steps": 16, "cfg": 2.0})
-_BLENDED = _FIFO.with_blend()
+_BLENDED = _FIFO.with_blend("promptblend", "repeat_in_text")
 ALPHAS = (0, 1, 2, 4, 6, 8)
 _ABLATED = {
     "FIFO": _FIFO,
-    "aligned": _FIFO.with_blend("switch"),
-    "direct blend": _FIFO.with_blend("interpolate", "none"),
-    "the paper's blend": _FIFO.with_blend(padding="none"),
-    "aligned, direct blend": _FIFO.with_blend("interpolate"),
-    "PromptBlend, blank padding": _FIFO.with_blend(padding="blank"),
+    "aligned": _FIFO.with_blend("switch", "repeat_in_text"),
+    "direct blend": _FIFO.with_blend("interpolate", "by position"),
+    "the paper's blend": _FIFO.with_blend("promptblend", "by position"),
+    "aligned, direct blend": _FIFO.with_blend("interpolate", "repeat_in_text"),
+    "PromptBlend, blank padding": _FIFO.with_blend("promptblend", "commas_in_text"),
     "PromptBlend": _BLENDED,
     "+ TiARA": _BLENDED.with_tiara(),
     "+ TiARA, low band 0.5": _BLENDED.with_tiara(low_band=0.5),

@@ -19,12 +19,13 @@ class Method:
     settings: dict[str, Any] = field(default_factory=dict)
     tiara: dict[str, Any] | None = None
     blend: str = "switch"  # each frame gets the prompt in force
-    padding: str = "none"
+    padding: str = "none"  # one of Prompt Align's, or "by position" or "by shared words", which it does not offer
 
     def with_tiara(self, **settings: Any) -> "Method":
         return replace(self, tiara=settings)
 
-    def with_blend(self, blend: str = "promptblend", padding: str = "repeat") -> "Method":
+    def with_blend(self, blend: str = "interpolate", padding: str = "repeat") -> "Method":
+        """By default, as Story does."""
         return replace(self, blend=blend, padding=padding)
 
     def but(self, **settings: Any) -> "Method":
@@ -58,8 +59,16 @@ class Method:
         from ..nodes import prompts
 
         script = node(prompts.PromptSplit, script=story.script)
-        aligned = node(prompts.PromptAlign, clip=clip, script=script, padding=self.padding)
-        return node(prompts.PromptBlend, prompts=aligned, method=self.blend)
+        is_offered = not self.padding.startswith("by ")
+        aligned = node(prompts.PromptAlign, clip=clip, script=script, padding=self.padding if is_offered else "none")
+        if not is_offered:
+            known = [
+                {"is_padded": True} if self.padding == "by position" else {"rows": _rows_by_word(clip, text)}
+                for text in story.prompts
+            ]
+            scenes = [replace(scene, **own) for scene, own in zip(aligned.scenes, known, strict=True)]
+            aligned = replace(aligned, scenes=scenes)
+        return node(prompts.PromptBlend, prompts=aligned, method=self.blend, start_percent=0.1, end_percent=0.3)
 
     def _from_picture(self, model: Any, clip: Any, vae: Any, story: Story, seed: int, count: int) -> Tensor:
         """Everyone gets the true first frame, and each frame the prompt in force where the method allows."""
@@ -95,6 +104,13 @@ class Method:
                 start = vae.decode(made)[0, -1:]
             videos.append(torch.cat(parts, 2)[:, :, : (story.frames + 3) // 4])
         return torch.cat(videos)
+
+
+def _rows_by_word(clip: Any, text: str) -> dict[str, list[int]]:
+    rows: dict[str, list[int]] = {}
+    for row, (token, _) in enumerate(clip.tokenize(text)["demo"][0]):
+        rows.setdefault(str(token), []).append(row)
+    return rows
 
 
 def _ancestral_at_first(share: float) -> Any:

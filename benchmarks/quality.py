@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from . import charts, contest
-from .contest import FORTY, TARGETS, TEN, WEIGHTS
+from .contest import TARGETS, TEN, WEIGHTS
 from .stories import MEASURES
 from .timing import heading, mean_and_error, row
 from .trials import PAPERS, Results, Trial
 
-PARTS = ("picture", "headline", "ten", "forty", "ideas", "ablations")
+PARTS = ("picture", "headline", "forty", "history", "blends", "ideas", "ablations")
 
 
 def show(results: Results, title: str, trials: dict[str, Trial], columns: Sequence[str] = MEASURES) -> None:
@@ -94,37 +94,28 @@ def main() -> None:
     if "tune" in parts:
         for weights in WEIGHTS:
             tune(results, weights, chosen.workers)
-    lengths = [frames for part, frames in (("ten", TEN), ("forty", FORTY)) if part in parts]
-    tables = {(weights, frames): contest.table(weights, frames) for frames in lengths for weights in WEIGHTS}
-    others = [contest.IDEAS, contest.GUIDANCE] * ("ideas" in parts) + [contest.ABLATIONS] * ("ablations" in parts)
-    headline = contest.HEADLINE if "headline" in parts else {}
-    picture = contest.PICTURE if "picture" in parts else {}
-    results.complete(
-        (trial for table in [picture, headline, *tables.values(), *others] for trial in table.values()), chosen.workers
-    )
-
-    if picture:
-        show(results, f"From a picture, 4 steps at cfg 1, {TEN} frames", picture)
-    if headline:
-        show(results, f"shared weights, {TEN} frames", headline)
-        against_peers(results, "Excess over ground truth", headline)
-    for (weights, frames), table in tables.items():
-        show(results, f"{weights} weights, {frames} frames", table)
-        if weights == "shared":
-            against_peers(results, "Excess over ground truth", table)
-    if len(lengths) == 2:
+    tables = {
+        "picture": {f"From a picture, 4 steps at cfg 1, {TEN} frames": contest.PICTURE},
+        "headline": {f"shared weights, {TEN} frames": contest.HEADLINE},
+        "forty": {f"shared weights, {contest.FORTY} frames": contest.AT_FORTY},
+        "history": {f"per_frame weights, {TEN} frames": contest.PER_FRAME, "History Guidance": contest.GUIDANCE},
+        "blends": contest.BLENDS,
+        "ideas": {"Changed from the default graph": contest.IDEAS},
+    }
+    for part in filter(parts.__contains__, tables):
+        for title, table in tables[part].items():
+            results.complete(table.values(), chosen.workers)
+            show(results, title, table)
+            if part in ("headline", "forty"):
+                against_peers(results, "Excess over ground truth", table)
+    if {"headline", "forty"} <= set(parts):
         heading("Default graph, the same stories", "40× less 10×")
-        long = tables["shared", FORTY]["Queue + both"]
-        results.complete([short := replace(long, frames=TEN)], chosen.workers)
+        long = contest.AT_FORTY["Queue + both"]
         for name in MEASURES:
-            row(name, "{:+.3f} ± {:.3f}".format(*difference(results, long, short, name)))
-        charts.contest(
-            results, [headline or tables["shared", TEN], tables["shared", FORTY]], chosen.folder / "contest.png"
-        )
-    if "ideas" in parts:
-        show(results, "Changed from the default graph", contest.IDEAS)
-        show(results, "History Guidance, per_frame weights", contest.GUIDANCE)
+            row(name, "{:+.3f} ± {:.3f}".format(*difference(results, long, replace(long, frames=TEN), name)))
+        charts.contest(results, [contest.HEADLINE, contest.AT_FORTY], chosen.folder / "contest.png")
     if "ablations" in parts:
+        results.complete(contest.ABLATIONS.values(), chosen.workers)
         show(results, "Ablation", contest.ABLATIONS, [*PAPERS.values(), "jerk", "lost subject", "motion"])
         verdicts(results)
         charts.alpha(results, chosen.folder / "alpha.png")

@@ -31,7 +31,7 @@ def cases(prompts: int, frames: int, side: int) -> Iterator[tuple[str, Graph, Gr
     script = "\n".join(f"{i * 40}f: {text}" for i, text in enumerate(texts))
     split = {"split": n("TiARA_PromptSplit", script=script, fps=16)}
     align = {"align": n("TiARA_PromptAlign", clip=CLIP, script=link("split"), padding="repeat")}
-    blend = {"blend": n("TiARA_PromptBlend", prompts=link("align"), start_percent=0.1, end_percent=0.3, from_layer=-1)}
+    blend = {"blend": n("TiARA_PromptBlend", prompts=link("align"), start_percent=0, end_percent=1, from_layer=-1)}
     demo = {"demo": n("TiARA_DemoModel")}
     base = demo | {
         "text": n("CLIPTextEncode", clip=CLIP, text=texts[0]),
@@ -42,6 +42,7 @@ def cases(prompts: int, frames: int, side: int) -> Iterator[tuple[str, Graph, Gr
     yield "Prompt Split", {}, split, None
     yield "Prompt Organize, no model", {}, {"it": n("TiARA_PromptOrganize", script=script, language_model="")}, None
     yield "Prompt Align", demo | split, align, None
+    yield "Story", demo, {"it": n("TiARA_Story", model=MODEL, clip=CLIP, script=script, fps=0)}, None
     chain: Graph = {}
     for i in range(min(prompts, 100)):
         before = {"prompts": link(f"key {i - 1}")} if i else {}

@@ -1,6 +1,7 @@
 """What the patches and the sampler add to a KSampler step: Wan 1.3B at 480p (on a CPU, one block of it), and the demo model."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,48 +12,63 @@ from .host import ksampler, node, random_wan
 from .timing import best_of, heading, row
 
 
-def compare(name: str, model: Any, shape: tuple[int, ...], tokens: int, width: int, rounds: int, steps: int) -> None:
-    from ..nodes import patches, prompts
+def _table(title: str, runs: dict[str, Callable[[], object]], rounds: int, steps: int) -> None:
+    times = best_of(rounds, list(runs.values()))
+    heading(title, "Step, ms", "Ratio")
+    for label, seconds in zip(runs, times, strict=True):
+        row(label, f"{1000 * seconds / steps:,.1f}", seconds / times[0])
+
+
+def prompts(name: str, model: Any, shape: tuple[int, ...], tokens: int, width: int, rounds: int, steps: int) -> None:
+    """With CFG. Off a GPU, self-attention is left out, which no text changes; that makes the comparison sharper."""
+    from ..nodes.prompts import PromptBlend, PromptKeyframe
 
     texts = [[[torch.randn(1, tokens, width), {}]] for _ in range(60)]
+    model, last = model.clone(), 4 * (shape[2] - 1)
+    if DEVICE.type == "cpu":
+        name += ", without self-attention"
+        model.model_options["transformer_options"]["optimized_attention_override"] = (
+            lambda backend, q, k, v, *args, **kwargs: (
+                v if k.shape[-2] > 2 * tokens else backend(q, k, v, *args, **kwargs)
+            )
+        )
 
-    def story(count: int, spacing: int, transition: int) -> Any:
+    def story(count: int, first: int, transition: int, rows: Any = None) -> tuple[Any, Any]:
         chain = None
         for index, text in enumerate(texts[:count]):
-            chain = node(
-                prompts.PromptKeyframe,
-                conditioning=text,
-                seconds=index * spacing,
-                fps=1,
-                transition=transition,
-                prompts=chain,
-            )
-        return node(prompts.PromptBlend, prompts=chain, method="interpolate")
+            timing = {"seconds": first + index * (last + 2), "fps": 1, "transition": transition}
+            chain = node(PromptKeyframe, conditioning=text, prompts=chain, **timing)
+        assert chain
+        chain = replace(chain, scenes=[replace(scene, rows=rows) for scene in chain.scenes])
+        positive, _, patched = PromptBlend.execute(chain, 0, 1, -1, model=model).args
+        return patched, positive
 
-    last = 4 * (shape[2] - 1)
-    # The text does not change what self-attention costs. Leaving that out makes the comparison stricter and sharper.
-    bare = model.clone()
-    bare.model_options["transformer_options"]["optimized_attention_override"] = (
-        lambda backend, q, k, v, *args, **kwargs: v if k.shape[-2] > tokens else backend(q, k, v, *args, **kwargs)
-    )
     variants = {
-        "one prompt": (bare, texts[0]),
-        "a different blend on every frame": (bare, story(2, last, last)),
-        "the same from a script of 60 prompts": (bare, story(60, last, last)),
-        "outside any transition": (bare, story(2, 2 * last, last // 2)),
+        "one prompt": (model, texts[0]),
+        "in a hold": story(2, -last - 2, 0),
+        "every frame in a transition between paragraphs": story(2, -1, last + 2),
+        "the same from a script of 60 prompts": story(60, -1, last + 2),
+        "every frame in a transition between aligned prompts": story(2, -1, last + 2, {"subject": range(tokens)}),
     }
-    whole = {"stock": (model, texts[0]), "TiARA Attention": (node(patches.Attention, model=model), texts[0])}
-    for title, group, count in ((f"{name}, without self-attention", variants, rounds), (name, whole, rounds - 1)):
-        runs = [
-            partial(ksampler, patched, positive, texts[0], {"samples": torch.zeros(shape)}, 0, steps, 1.0)
-            for patched, positive in group.values()
-        ]
-        times = best_of(count, runs)
-        heading(title, "Step, ms", "Ratio")
-        for label, seconds in zip(group, times, strict=True):
-            row(label, f"{1000 * seconds / steps:,.1f}", seconds / times[0])
+    latent = {"samples": torch.zeros(shape)}
+    runs: dict[str, Callable[[], object]] = {
+        label: partial(ksampler, *pair, texts[-1], latent, 0, steps, 2.0) for label, pair in variants.items()
+    }
+    _table(name, runs, rounds, steps)
+
+
+def attention(name: str, model: Any, shape: tuple[int, ...], tokens: int, width: int, rounds: int, steps: int) -> None:
+    from ..nodes.patches import Attention
+
+    text, latent = [[torch.randn(1, tokens, width), {}]], {"samples": torch.zeros(shape)}
+    runs: dict[str, Callable[[], object]] = {
+        label: partial(ksampler, own, text, text, latent, 0, steps, 1.0)
+        for label, own in (("stock", model), ("TiARA Attention", node(Attention, model=model)))
+    }
+    _table(name, runs, rounds, steps)
     if DEVICE.type == "cuda":
-        print(f"\nTiARA's peak memory above the weights: {peak(runs[1], []) / peak(runs[0], []):.2f} of stock's")
+        theirs, ours = (peak(run, []) for run in runs.values())
+        print(f"\nTiARA's peak memory above the weights: {ours / theirs:.2f} of stock's")
 
 
 def sampler(name: str, model: Any, shape: tuple[int, ...], tokens: int, width: int, rounds: int) -> None:
@@ -78,14 +94,17 @@ def main() -> None:
     from ..tiara.host.media import demo
 
     torch.manual_seed(0)
-    compare("Demo model, 29 frames", demo.load()[0], (1, 16, 8, 8, 8), 16, 64, rounds=7, steps=50)
-    sampler("Demo model, 29 frames", demo.load()[0], (1, 16, 8, 8, 8), 16, 64, rounds=7)
-    blocks, rounds = (1, 2) if DEVICE.type == "cpu" else (30, 4)
+    small = ("Demo model, 29 frames", demo.load()[0], (1, 16, 8, 8, 8), 16, 64)
+    prompts(*small, rounds=7, steps=30)
+    attention(*small, rounds=7, steps=50)
+    sampler(*small, rounds=7)
+    blocks, latents = (1, 5) if DEVICE.type == "cpu" else (30, 21)
     wide = random_wan(dim=1536, ffn_dim=8960, num_heads=12, num_layers=blocks)
-    name, shape = f"{blocks} of Wan 1.3B's blocks, 832 x 480, 81 frames", (1, 16, 21, 60, 104)
-    compare(name, wide, shape, 512, 4096, rounds, 1)
+    name, shape = f"{blocks} of Wan 1.3B's blocks, 832 x 480", (1, 16, 21, 60, 104)
+    prompts(f"{name}, {4 * latents - 3} frames", wide, (1, 16, latents, 60, 104), 512, 4096, rounds=3, steps=1)
+    attention(f"{name}, 81 frames", wide, shape, 512, 4096, rounds=1 if DEVICE.type == "cpu" else 3, steps=1)
     if DEVICE.type != "cpu":
-        sampler(name, wide, shape, 512, 4096, rounds=2)
+        sampler(f"{name}, 81 frames", wide, shape, 512, 4096, rounds=2)
 
 
 if __name__ == "__main__":
