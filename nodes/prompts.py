@@ -255,7 +255,7 @@ class PromptBlend(io.ComfyNode):
         timing = schedule.Schedule(prompts.holds, **options)
         layer = None if from_layer < 0 else from_layer
         blend = Blend(prompts, timing, StepRange(start_percent, end_percent), layer, blend_on == "input_embeddings")
-        positive, negative = wrappers.blended(blend)
+        positive, negative = blend.conditioning(), blend.negative()
         if model is None:
             return io.NodeOutput(
                 wrappers.with_hook(positive),

@@ -91,8 +91,10 @@ class Story(io.ComfyNode):
             shown = references.present(pictures, reference_inputs, latent, vae, audio_vae)
         prompts, _ = tokens.encode_script(clip, parsed, "repeat", negative, bool(family.sound), shown.tokenize_options)
         extras = shown.extras | ({"frame_rate": fps} if family.reads_fps else {})
-        conditionings = wrappers.blended(Blend(prompts, Schedule(prompts.holds, "interpolate")))
-        positive, against = (node_helpers.conditioning_set_values(each, extras) for each in conditionings)
+        blend = Blend(prompts, Schedule(prompts.holds, "interpolate"))
+        positive, against = (
+            node_helpers.conditioning_set_values(each, extras) for each in (blend.conditioning(), blend.negative())
+        )
         frames = family.grid.frames_covering(parsed.frames)
         return io.NodeOutput(
             wrappers.patched(model), positive, against, frames, fps, ui=script_shown(parsed, cls.hidden)

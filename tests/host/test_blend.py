@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
+import comfy.ldm.modules.attention
 import comfy.sampler_helpers
 import comfy_extras.nodes_wan
 import pytest
 import torch
 from comfyui_tiara.nodes import prompts, samplers
 from comfyui_tiara.tiara.host.media.demo import load
-from drive import blend, denoise, gap, ksample, node, sample, tiara, windowed
+from drive import blend, denoise, gap, ksample, node, sample, stock, tiara, windowed, with_options
 from tiny import CASES, WAN, randomise
 
 import nodes as core
@@ -110,6 +111,26 @@ def test_aligned_tokens_are_the_literal_blend_of_repeated_ones():
         denoise(WAN_CASE.model, x, each)[0] for each in (story, blend([first, second], [-(10**7), 10**7], 2 * 10**7))
     )
     assert gap(found, denoise(WAN_CASE.model, x, literal)[0]) < 1e-4 < 1e-2 < gap(found, apart)
+
+
+@pytest.mark.parametrize("backend", ["basic", "split", "sub_quad"])
+def test_every_attention_backend_weighs_the_tokens(backend):
+    rows = [{"rows": {"subject": [0], "": [1]}}, {"rows": {"subject": [0, 1, 2], "": [3]}}]
+    story, x = blend([WAN_CASE.prompt(1, 2), WAN_CASE.prompt(2, 4)], [0, 16], 12, rows), WAN_CASE.latent(batch=2)
+    attend = getattr(comfy.ldm.modules.attention, f"attention_{backend}")
+    other = with_options(
+        WAN_CASE.model, optimized_attention_override=lambda _, *args, **kwargs: attend(*args, **kwargs)
+    )
+    assert (
+        gap(*(denoise(model, x, story, negative=WAN_CASE.prompt(3, 2))[0] for model in (other, WAN_CASE.model))) < 1e-4
+    )
+
+
+def test_keyframes_have_a_negative_of_zeros():
+    prompt = CASES["hunyuan"].prompt(1)
+    ((text, extras),) = stock(prompts.PromptBlend, node(prompts.PromptKeyframe, conditioning=prompt), 0, 1, -1)[1]
+    ((expected, others),) = core.ConditioningZeroOut().zero_out(prompt)[0]
+    assert torch.equal(text, expected) and torch.equal(extras["pooled_output"], others["pooled_output"])
 
 
 def test_batched_windows_equal_single_ones(monkeypatch):

@@ -11,7 +11,7 @@ LINE_BREAK = "␤"  # lets a prompt of several lines be written on one
 _DEFINITION = re.compile(r"@(\w{1,40}) ?= ?")
 _NAME = re.compile(r"(?<![A-Za-z0-9_.])@(\w{1,80})")
 _NEGATIVE = re.compile(
-    r"(?:(?<![^\s$])--neg\b:?|(?<![^\s$])[*_\[]*(?:negative prompts?|[负反][面向]提示词)[*_\]]* ?:[*_]*|^[*_\[]*negative[*_\]]* ?:[*_]*)"
+    r"(?:(?<![\w-])--neg\b:?|(?<!\w)[*_\[]*(?:negative prompts?|[负反][面向]提示词)[*_\]]* ?:[*_]*|^[*_\[]*negative[*_\]]* ?:[*_]*)"
     r"\s*(?P<text>(?:.|(?<=,)\n)*?)(?= --[a-z]|(?<!,)$|\n\n|\Z)",
     re.I | re.M,
 )

@@ -63,20 +63,19 @@ class Text:
         fades, so attention reads this as `self` at a weight of 0 and as `other` at 1."""
         both, count = torch.cat([self.embedding, other.embedding], dim=1), self.mask.shape[1]
         visible = torch.cat([self.mask, other.mask], dim=1)[0].tolist()
-        rows = [(a, None if b is None else count + b) for a, b in pairs]
-        sides = [
-            [
-                (row, share)
-                for row, share in zip(pair, (1 - weight, weight), strict=True)
-                if row is not None and visible[row]
-            ]
-            for pair in rows
-        ]
-        sides = [own for own in sides if any(share for _, share in own)]
-        times = Counter(row for own in sides for row, _ in own)
-        start, end = (both[:, [own[side][0] for own in sides]] for side in (0, -1))
-        bias = torch.tensor([sum(share / times[row] for row, share in own) for own in sides]).log()
-        return Text(start.lerp(end, weight), self.mask.new_ones(1, len(sides)), bias=bias.to(both.device))
+        tokens = []  # for each of the result's, the one or two rows of `both` that make it, with their shares
+        for own, theirs in pairs:
+            shares = {}
+            if own is not None and visible[own]:
+                shares[own] = 1 - weight
+            if theirs is not None and visible[count + theirs]:
+                shares[count + theirs] = weight
+            if any(shares.values()):
+                tokens.append(shares)
+        times = Counter(row for shares in tokens for row in shares)
+        start, end = both[:, list(map(min, tokens))], both[:, list(map(max, tokens))]
+        counts_for = torch.tensor([sum(share / times[row] for row, share in shares.items()) for shares in tokens])
+        return Text(start.lerp(end, weight), self.mask.new_ones(1, len(tokens)), bias=counts_for.log().to(both.device))
 
 
 @dataclass(frozen=True)

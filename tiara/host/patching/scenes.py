@@ -6,6 +6,7 @@ from typing import Any
 
 import comfy.conds
 import torch
+from node_helpers import conditioning_set_values
 
 from ...prompts.align import Rows
 from ...prompts.lines import Line
@@ -74,6 +75,22 @@ class Blend:
             raise ValueError("These prompts come from different text encoders. Encode them all with the same one.")
         if self.prompts.keyframes:
             self._check_keyframes()
+
+    def conditioning(self) -> Conditioning:
+        """An ordinary one that holds the first prompt, and carries the rest."""
+        embedding, extras = self.prompts.scenes[0].conditioning[0]
+        return [[embedding, extras | {"model_conds": extras.get("model_conds", {}) | {KEY: BlendCond(self)}}]]
+
+    def negative(self) -> Conditioning:
+        """Keyframes have none, so for them it is zeros, as from Conditioning Zero Out."""
+        holds, scenes = self.prompts.holds, self.prompts.negatives
+        if not scenes:
+            embedding, extras = self.prompts.scenes[0].conditioning[0]
+            pooled = extras.get("pooled_output")
+            return [[0 * embedding, extras | {"pooled_output": None if pooled is None else 0 * pooled}]]
+        timed = Blend(Prompts(holds, scenes, self.prompts.fps), Schedule(holds, "interpolate"))
+        own = timed.conditioning() if len(set(scenes)) > 1 else scenes[0].conditioning
+        return conditioning_set_values(own, {NEGATIVE: True})
 
     def _check_keyframes(self) -> None:
         first, *later = (scene.conditioning[0][1] for scene in self.prompts.scenes)

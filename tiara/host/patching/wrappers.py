@@ -8,10 +8,8 @@ import torch
 from comfy.model_patcher import ModelPatcher
 from comfy.patcher_extension import WrapperExecutor, WrappersMP
 from comfy.samplers import Sampler
-from node_helpers import conditioning_set_values
 from torch import Tensor
 
-from ...prompts.schedule import Schedule
 from ..models import Adapter, family_of
 from ..models.call import Call
 from ..models.text import Conditioning
@@ -137,27 +135,6 @@ def with_attention(model: ModelPatcher, patch: attention.AttentionPatch) -> Mode
     if patch.settings.is_off:
         return model
     return patched(model, attention=(*context_of(model.model_options).attention, patch))
-
-
-def blended(blend: scenes.Blend) -> tuple[Conditioning, Conditioning]:
-    """The positive and the negative. Each is an ordinary CONDITIONING that holds its first prompt and carries the rest."""
-
-    def carrying(own: scenes.Blend) -> Conditioning:
-        embedding, extras = own.prompts.scenes[0].conditioning[0]
-        return [
-            [embedding, extras | {"model_conds": extras.get("model_conds", {}) | {scenes.KEY: scenes.BlendCond(own)}}]
-        ]
-
-    positive, prompts = carrying(blend), blend.prompts
-    if not prompts.negatives:  # keyframes have none, so this is what Conditioning Zero Out would give
-        embedding, extras = prompts.scenes[0].conditioning[0]
-        zeros = {key: torch.zeros_like(extras[key]) for key in ("pooled_output",) if extras.get(key) is not None}
-        return positive, [[torch.zeros_like(embedding), extras | zeros]]
-    against = scenes.Blend(
-        scenes.Prompts(prompts.holds, prompts.negatives, prompts.fps), Schedule(prompts.holds, "interpolate")
-    )
-    negative = carrying(against) if len(set(prompts.negatives)) > 1 else prompts.negatives[0].conditioning
-    return positive, conditioning_set_values(negative, {scenes.NEGATIVE: True})
 
 
 def with_hook(conditioning: Conditioning) -> Conditioning:
