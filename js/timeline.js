@@ -7,7 +7,7 @@ import { component, el, failure, hint } from "./panel.js";
 /**
  * @typedef {import("./host.js").GraphNode} GraphNode
  * @typedef {import("./host.js").Values} Values
- * @typedef {{start: number, end: number, line: number, parts: [string, string][], negative: string}} Prompt
+ * @typedef {{start: number, end: number, line: number, parts: [string, string][], flags: string, cut: boolean}} Prompt
  * @typedef {"start" | "end"} Edge
  * @typedef {(index: number, edge: Edge, frame: number) => Promise<void>} Move
  */
@@ -77,11 +77,11 @@ function track(prompts, fps, move) {
     return grip;
   }
 
-  prompts.forEach(({ start, end, parts }, index) => {
-    const hold = place(el("div", "tiara-hold", `${index + 1}`), start, end);
+  prompts.forEach(({ start, end, parts, cut }, index) => {
+    const hold = place(el("div", "tiara-hold", `${index + 1}`), start, prompts[index + 1]?.cut ? prompts[index + 1].start : end);
     hold.title = parts.map(([, text]) => text).join("");
     bar.append(hold);
-    if (index) bar.append(place(el("div", "tiara-transition"), prompts[index - 1].end, start));
+    if (index && !cut) bar.append(place(el("div", "tiara-transition"), prompts[index - 1].end, start));
     if (move) bar.append(handle(index, "start", move), handle(index, "end", move));
   });
   const last = prompts[prompts.length - 1].end;
@@ -106,7 +106,7 @@ function marked(script, reply) {
 }
 
 /** @param {Prompt} prompt */
-const negated = ({ negative }) => el("span", "tiara-hint", negative && `--neg ${negative}`);
+const flagged = ({ flags }) => el("span", "tiara-hint", flags);
 
 /** @type {WeakMap<GraphNode, string>} */
 const focused = new WeakMap();
@@ -156,7 +156,7 @@ export const timeline = {
       ...drawn,
       ...reply.notices.map((/** @type {string} */ text) => el("div", "tiara-notice", text)),
       ...reply.prompts.map((/** @type {Prompt} */ prompt, /** @type {number} */ index) =>
-        el("div", "tiara-row", hint(`${index + 1}`), el("span", "", ...coloured(prompt.parts), negated(prompt))),
+        el("div", "tiara-row", hint(`${index + 1}`), el("span", "", ...coloured(prompt.parts), flagged(prompt))),
       ),
       el("div", "tiara-legend", ...coloured(reply.components.map((/** @type {string} */ name) => [name, name]))),
     ];

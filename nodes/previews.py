@@ -11,6 +11,7 @@ from ..tiara.prompts import timeline
 from ..tiara.prompts.lines import Line, ScriptError
 from ..tiara.prompts.schedule import Schedule
 from ..tiara.prompts.script import Hold, Script, component_names, parse
+from ..tiara.prompts.split import write_flags
 from ..tiara.sampling.plans.blocks import Blocks, usual_overlap
 from ..tiara.sampling.plans.queue import Queue
 from ..tiara.sampling.plans.rollout import Rollout
@@ -39,7 +40,8 @@ def script(script: str, fps: float, components: str = STANDARD, move: Any = None
             "end": hold.end,
             "line": hold.line.number,
             "parts": prompt.parts,
-            "negative": prompt.negative,
+            "flags": write_flags(prompt).strip(),
+            "cut": hold.is_cut,
         }
         for hold, prompt in zip(parsed.holds, parsed.prompts, strict=True)
     ]

@@ -5,10 +5,10 @@ from comfyui_tiara.benchmarks.split import labelled, right
 from comfyui_tiara.tiara.prompts import organize
 from comfyui_tiara.tiara.prompts.align import Component, align, pairs
 from comfyui_tiara.tiara.prompts.lines import ScriptError
-from comfyui_tiara.tiara.prompts.prompt import Prompt
+from comfyui_tiara.tiara.prompts.prompt import Directions, Prompt
 from comfyui_tiara.tiara.prompts.reader import read
 from comfyui_tiara.tiara.prompts.schedule import EASINGS, METHODS, Mix, Schedule
-from comfyui_tiara.tiara.prompts.script import component_names, parse
+from comfyui_tiara.tiara.prompts.script import component_names, parse, read_ranges
 from comfyui_tiara.tiara.prompts.split import COMPONENTS, split_sentence
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -121,7 +121,8 @@ def test_normal_form():
 @pytest.mark.parametrize(
     "text, kept, word",
     [
-        ("a fox <lora:ink:0.8>", "a fox", "no LoRA"),
+        ("a fox <hypernet:ink:0.8>", "a fox", "hypernetworks"),
+        ("a fox --ar 16:9", "a fox --ar 16:9", "The flags are"),
         ("0s: a runner, 100m: final stretch", "a runner, 100m: final stretch", "100m goes to the model"),
         ("a fox jumps at 2.5s", "a fox jumps at 2.5s", "2.5s goes to the model"),
         ("狐狸在3秒后跳起", "狐狸在3秒后跳起", "3秒 goes to the model"),
@@ -213,6 +214,12 @@ def test_negative_prompts(text, negatives):
         ("@a0 = fox\n" + "".join(f"@a{i + 1} = {f'@a{i} ' * 200}\n" for i in range(9)), 4, "Shorten"),
         ("x" * 100_000 + "".join(f"\n{i}s: a fox" for i in range(99)), 51, "Shorten"),
         ("a $ b $ c $ d $ e $ f", 1, "Remove a"),
+        ("a fox --seed", 1, "whole number"),
+        ("a fox --seed 1.5", 1, "whole number"),
+        ("a fox --picture 0", 1, "count from 1"),
+        ("a fox --cut --cut", 1, "once"),
+        ("a fox <lora:ink:high>", 1, "must be a number"),
+        ("Ink. --cut\n0s: a fox", 1, "Move it to one scene"),
         ("$--neg", 1, "Write a prompt"),
         ("$ $", 1, "Write a prompt"),
         ('[{"time": 0, "prompt": "a fox"}]', 1, "Write each prompt"),
@@ -242,7 +249,7 @@ def test_style_appears_once_in_each_prompt():
 
 
 FRAGMENTS = [
-    *"0 5 48 1920 s f : ： - – | $ ＄ \\ [ ] ( ) { } \" “ ' , . ; = # * ``` --> 0:05 5s: 2-4s 0f-9f: <lora:a:1> --neg </think> Scene $time: @a Audio: [1s:".split(),
+    *"0 5 48 1920 s f : ： - – | $ ＄ \\ [ ] ( ) { } \" “ ' , . ; = # * ``` --> 0:05 5s: 2-4s 0f-9f: <lora:a:1> --neg </think> Scene $time: --cut --seed @a Audio: [1s:".split(),
     *[
         "a fox",
         "runs",
@@ -371,6 +378,30 @@ def test_subject_meets_subject_wherever_it_stands():
     first, second = {"subject": [0, 1], "time": [2], "": [3, 4]}, {"place": [0], "subject": [1, 2, 3], "": [4]}
     assert pairs(first, second, True) == [(0, 1), (1, 2), (0, 3), (2, None), (3, 4), (4, None), (None, 0)]
     assert pairs(first, second, False)[:3] == [(0, 1), (1, 2), (None, 3)]
+
+
+def test_flags():
+    script = parse(
+        "<lora:all>\n0s: a fox --picture 2\n5s: an owl <lora:a/b c:0,5> --neg blur --CUT --seed=7\n9s: a cat\n--seed 3",
+        16,
+    )
+    assert [(prompt.text, prompt.negative, prompt.directions) for prompt in script.prompts] == [
+        ("a fox", "", Directions(picture=1, loras=(("all", 1.0),))),
+        ("an owl", "blur", Directions(cut=True, seed=7, loras=(("all", 1.0), ("a/b c", 0.5)))),
+        ("a cat", "", Directions(seed=3, loras=(("all", 1.0),))),
+    ]
+    assert parse(script.normal_form(), 16) == script and script.holds[0].end == 80
+    assert Schedule(parse("0s-1s: a fox\n5s: an owl --cut", 16).holds).mix(79, True, True) == Mix(0)
+
+
+@pytest.mark.parametrize(
+    "text", ["4s-8s, 20s-end", "4-8s;20s–end", "64f-128f\n0:20-end", "4,0s-8,0s,20s-end", "4 to 8 seconds and 20s-end"]
+)
+def test_ranges(text):
+    assert [(start.frame(16), end and end.frame(16)) for start, end in read_ranges(text, "ranges")] == [
+        (64, 128),
+        (320, None),
+    ]
 
 
 def test_an_overlap_is_the_transition():

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import islice, pairwise
 
-from .inline import Characters, without_flags
+from .inline import Characters, without_directions, without_negative
 from .items import Item, items
 from .keys import Key, Time, fold, stray_time
 from .lines import Line, ScriptError, contents
+from .prompt import Directions
 
 MAX_CHARACTERS = 1_000_000
 MAX_EXPANDED = 5_000_000  # characters in all prompts, with shared text and @names written out
@@ -21,7 +22,7 @@ MAX_REPORTED = 10
 _OVERALL = r"audio|music|sounds?|sfx|(?:overall_|non_diegetic_)\w+|style|mood|lighting|camera|negative(?: prompts?)?|[负反][面向]提示词|音效|音频|风格"
 _FIELD = re.compile(
     rf"[*_\[]*(?:(?P<overall>{_OVERALL})|speech|dialogue|voice(?:-?over)?|narration|characters?|action|visuals?|scene|setting)"
-    r"[*_\]]* ?:|(?P<flag>--neg\b)|##.{10}",
+    r"[*_\]]* ?:|(?P<flag>--(?:neg|cut|seed|picture)\b|<lora:)|##.{10}",
     re.I,
 )
 _GREETING = re.compile(
@@ -47,6 +48,7 @@ class Entry:
     before: str = ""  # shared by all scenes, with the white space that joins it
     after: str = ""
     negative: str = ""
+    directions: Directions = Directions()
 
 
 def read(script: str) -> tuple[list[Entry], list[str]]:
@@ -70,31 +72,37 @@ def read(script: str) -> tuple[list[Entry], list[str]]:
         )
     closing = _take_closing(scenes)
 
-    def written(block: Sequence[Item], is_scene: bool = False) -> tuple[str, str]:
-        if not block:
-            return "", ""
-        return without_flags(
-            characters.expand(_joined(block, is_scene), block[0].line, notices), block[0].line, notices
-        )
+    def written(block: Sequence[Item], is_scene: bool = False) -> Entry:
+        line = (block or found)[0].line
+        text, directions = without_directions(characters.expand(_joined(block, is_scene), line, notices), line, notices)
+        if not is_scene and replace(directions, loras=()):
+            raise ScriptError(
+                line, "this text is shared by all scenes, so it cannot have that flag. Move it to one scene."
+            )
+        text, negative = without_negative(text, line, notices)
+        return Entry(line, text, negative=negative, directions=directions)
 
-    (before, first_negative), (after, last_negative), entries, total = written(opening), written(closing), [], 0
+    before, after, entries, total = written(opening), written(closing), [], 0
     for scene in scenes:
-        (text, negative), item = written(scene, is_scene=True), scene[0]
-        if not text and item.typed:
+        own, item = written(scene, is_scene=True), scene[0]
+        if not own.text and item.typed:
             raise ScriptError(item.line, "this scene has no prompt. Write one after it, or delete the line.")
-        if (total := total + len(before) + len(text) + len(after) + len(first_negative + last_negative)) > MAX_EXPANDED:
+        total += sum(len(each.text) + len(each.negative) for each in (before, own, after))
+        if total > MAX_EXPANDED:
             raise ScriptError(
                 item.line, f"with shared text, the prompts exceed {MAX_EXPANDED:,} characters. Shorten them."
             )
         entries.append(
-            Entry(
-                item.line,
-                text,
-                item.key.start if item.key else None,
-                item.key.end if item.key else None,
-                before and before + _space(scenes[0][0]) * bool(text),
-                after and _space(closing[0]) + after,
-                ", ".join(filter(None, [first_negative, last_negative, negative])),
+            replace(
+                own,
+                start=item.key.start if item.key else None,
+                end=item.key.end if item.key else None,
+                before=before.text and before.text + _space(scenes[0][0]) * bool(own.text),
+                after=after.text and _space(closing[0]) + after.text,
+                negative=", ".join(filter(None, [before.negative, after.negative, own.negative])),
+                directions=replace(
+                    own.directions, loras=before.directions.loras + after.directions.loras + own.directions.loras
+                ),
             )
         )
     return entries, notices

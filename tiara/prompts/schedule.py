@@ -37,6 +37,6 @@ class Schedule:
             return Mix(0)
         index = max(0, bisect_right(self.holds, frame, key=lambda hold: hold.start) - 1)
         end = self.holds[index].end
-        if not blends or frame <= end or index == len(self.holds) - 1:
+        if not blends or frame <= end or index == len(self.holds) - 1 or self.holds[index + 1].is_cut:
             return Mix(index)
         return Mix(index, EASINGS[self.easing]((frame - end) / (self.holds[index + 1].start - end)))

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from .keys import fold
+from .keys import Time, fold, read_key
 from .lines import Line, ScriptError
 from .organize import adopt
 from .prompt import SHARED, Part, Prompt
@@ -13,6 +13,7 @@ from .reader import Entry, read
 from .split import COMPONENTS, parts_of, prompt_of, write_prompt
 
 MAX_FRAME = 10**9
+MAX_RANGES = 10_000  # characters
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Hold:
     start: int
     end: int
     line: Line = field(compare=False)
+    is_cut: bool = False  # whether nothing blends into it
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Script:
     prompts: tuple[Prompt, ...]
     components: tuple[str, ...]
     fps: float = field(compare=False)
+    typed: str = field(compare=False)
     notices: tuple[str, ...] = field(default=(), compare=False)
 
     @property
@@ -97,13 +100,19 @@ def parse(
         return entry.start.frame(fps) if entry.start else round(index * seconds_per_prompt * fps)
 
     keys = [
-        (start_of(index, entry), entry.end.frame(fps) if entry.end else None, round(transition * fps), entry.line)
+        (
+            start_of(index, entry),
+            entry.end.frame(fps) if entry.end else None,
+            round(transition * fps) * (not entry.directions.cut),
+            entry.line,
+        )
         for index, entry in enumerate(entries)
     ]
     order = sorted(range(len(keys)), key=lambda index: keys[index][0])
     holds = arrange([keys[index] for index in order], round(seconds_per_prompt * fps))
+    holds = [replace(hold, is_cut=entries[index].directions.cut) for hold, index in zip(holds, order, strict=True)]
     styled = tuple(_with_style(prompt_of(entries[index], parts[index]), " ".join(style.split())) for index in order)
-    return Script(tuple(holds), styled, tuple(components), fps, tuple(dict.fromkeys(notices)))
+    return Script(tuple(holds), styled, tuple(components), fps, text, tuple(dict.fromkeys(notices)))
 
 
 def _with_style(prompt: Prompt, style: str) -> Prompt:
@@ -111,4 +120,22 @@ def _with_style(prompt: Prompt, style: str) -> Prompt:
         return prompt
     last = prompt.parts[-1]
     comma = Part(last.component, "" if re.search(r"""[.,;!?…]["']?$""", fold(last.text)) else ",")
-    return Prompt.of([*prompt.parts, comma, Part(SHARED, f" {style}")], prompt.negative)
+    return replace(prompt, parts=Prompt.of([*prompt.parts, comma, Part(SHARED, f" {style}")]).parts)
+
+
+def read_ranges(text: str, name: str) -> list[tuple[Time, Time | None]]:
+    """Ranges such as `4s-8s, 20s-end`, for the input called `name`."""
+    if len(text) > MAX_RANGES:
+        raise ValueError(f"{name} is longer than {MAX_RANGES:,} characters. Give fewer ranges.")
+    ranges = []
+    for typed in re.split(r"(?<![0-9]),|,(?![0-9]{1,3} ?(?:[a-z]|-|$))|[;\n]| and ", fold(text)):
+        if not (piece := " ".join(typed.split())):
+            continue
+        key, is_open = read_key(piece), piece.lower().endswith("end")
+        has_units = key and all(time.unit or not time.value for time in (key.start, key.end) if time)
+        if not (key and has_units and (key.end or is_open)) or piece[key.text]:
+            raise ValueError(f'{name}: "{piece[:60]}" is not a range. Write one as 4s-8s, 64f-128f or 20s-end.')
+        if key.end and key.end.unit == key.start.unit and key.end.frame(1000) <= key.start.frame(1000):
+            raise ValueError(f'{name}: "{piece}" does not end after it starts. Swap or correct the two times.')
+        ranges.append((key.start, key.end))
+    return ranges

@@ -70,7 +70,12 @@ def prompt_of(entry: Entry, own: Sequence[Part]) -> Prompt:
     """A scene's own parts, between the shared text."""
     before = entry.before.rstrip()
     own = [part._replace(text=entry.before[len(before) :] + part.text) for part in own[:1]] + list(own[1:])
-    return Prompt.of([Part(SHARED, _unescaped(before)), *own, Part(SHARED, _unescaped(entry.after))], entry.negative)
+    parts = Prompt.of([Part(SHARED, _unescaped(before)), *own, Part(SHARED, _unescaped(entry.after))]).parts
+    return Prompt(parts, entry.negative, entry.directions)
+
+
+def write_flags(scene: Prompt | Entry) -> str:
+    return str(scene.directions) + f" --neg {scene.negative}" * bool(scene.negative)
 
 
 def write_prompt(prompt: Prompt, names: Sequence[str]) -> str:
@@ -86,7 +91,7 @@ def write_prompt(prompt: Prompt, names: Sequence[str]) -> str:
             f"{space}${name}:{space}{text.lstrip(' ')}"
             for space, name, text in zip(spaces, components, escaped, strict=True)
         )
-    return line.strip().replace("\n", LINE_BREAK) + f" --neg {prompt.negative}" * bool(prompt.negative)
+    return line.strip().replace("\n", LINE_BREAK) + write_flags(prompt)
 
 
 def split_sentence(text: str, names: Sequence[str] = COMPONENTS) -> list[Part]:

@@ -9,6 +9,7 @@ from .keys import SPAN, fold
 from .lines import ScriptError
 from .reader import read
 from .script import MAX_FRAME, Hold, Script
+from .split import write_flags
 
 
 def moved(holds: tuple[Hold, ...], index: int, edge: str, frame: int) -> tuple[Hold, ...]:
@@ -65,10 +66,7 @@ def retime(text: str, fps: float, parse: Callable[[str], Script], index: int, ed
         yield in_place(range(max(0, index - 1), index + 1))  # the hold before may end a transition before this one
         yield in_place(range(len(keys)))
         in_order = sorted(entries, key=lambda entry: entry.start.frame(fps) if entry.start else 0)
-        scenes = (
-            f"{key}: {entry.text}" + f" --neg {entry.negative}" * bool(entry.negative)
-            for key, entry in zip(keys, in_order, strict=True)
-        )
+        scenes = (f"{key}: {entry.text}" + write_flags(entry) for key, entry in zip(keys, in_order, strict=True))
         yield "\n".join(filter(None, [*comments, entries[0].before.rstrip(), *scenes])) + re.sub(
             r"^\s+", "\n\n", entries[0].after
         )
