@@ -1,11 +1,14 @@
 """The samplers where the right answer is known: with an exact denoiser, and on the trained demo weights."""
 
+from dataclasses import replace
+
 import comfy.model_base
 import pytest
 import torch
 from comfyui_tiara.benchmarks import exact, judge, trials
 from comfyui_tiara.benchmarks.methods import Method
 from comfyui_tiara.benchmarks.stories import MEASURES, Story
+from comfyui_tiara.nodes import samplers
 from comfyui_tiara.tiara.host.media import demo
 from comfyui_tiara.tiara.sampling import posing
 from drive import sample
@@ -82,3 +85,26 @@ def test_clean_frames_carry_a_model_that_was_trained_with_them():
     found = [story.measure(video) for story, video in begun((model, clip, vae), [Story.draw(3, 101)], 101)]
     means = dict(zip(MEASURES, torch.stack(found).mean(0).tolist(), strict=True))
     assert means["lost subject"] < 0.02 and means["colour drift"] < 0.05 and means["motion"] > 0.9
+
+
+def test_the_history_sampler_goes_on_from_each_keyframe():
+    model, clip, vae = demo.load("per_frame")
+    scene = replace(Story.draw(1, 29).scenes[0], action="stands still")
+    pictures = [
+        replace(scene, colour=colour).render()[:, :1].movedim(0, -1) / 2 + 0.5 for colour in ("red", "blue", "blue")
+    ]
+    positive, negative = (clip.encode_from_tokens_scheduled(clip.tokenize(text)) for text in (scene.caption(False), ""))
+    keyframes = {"samples": torch.cat(list(map(vae.encode, pictures)))}
+    made = sample(
+        model,
+        torch.zeros(4, 16, 25, 8, 8),
+        positive,
+        negative,
+        samplers.HistorySampler,
+        window=29,
+        steps=8,
+        keyframes=keyframes,
+    )
+    for video in vae.decode(made):
+        colours = judge.read(video.movedim(-1, 0) * 2 - 1).colour
+        assert set(colours[:12]) == {"red"} and set(colours[52:]) == {"blue"}

@@ -82,6 +82,9 @@ class Rollout:
             if ahead is not None and frames[-1] not in known:
                 done = max(first + 1, min(done, ahead + 1 - (window - context)))
             roles = roles_of(frames, range(first, done), known)
+            # What came before a keyframe would outvote it, so the video goes on from the keyframe alone.
+            latest = max((frame for frame in known if frame < first and frame - 1 not in known), default=0)
+            roles = tuple(Role.AHEAD if frame < latest else role for frame, role in zip(frames, roles, strict=True))
             history = tuple(position for position, role in enumerate(roles) if role in PAST)
             # The history keeps its level through all steps, and frames left for the next window stay noise.
             fixed = {Role.GIVEN: 0.0, Role.CONTEXT: self.stabilisation, Role.AHEAD: sigmas[0]}
