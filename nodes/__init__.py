@@ -3,7 +3,7 @@
 from comfy_api.latest import ComfyExtension, io
 
 from ..tiara.host.report import running_server
-from . import demo, long_sampler, measures, patches, previews, prompts, samplers, story, video
+from . import demo, long_sampler, measures, patches, previews, prompts, samplers, story, takes, video
 
 
 class Extension(ComfyExtension):
@@ -14,6 +14,6 @@ class Extension(ComfyExtension):
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [
             node
-            for group in (patches, story, prompts, long_sampler, samplers, video, measures, demo)
+            for group in (patches, story, prompts, long_sampler, samplers, takes, video, measures, demo)
             for node in group.NODES
         ]

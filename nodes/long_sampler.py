@@ -1,43 +1,43 @@
 from typing import Any
 
-from comfy.model_patcher import ModelPatcher
 from comfy.samplers import CFGGuider, Sampler
 from comfy.sd import VAE
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..tiara.host.sampler import fingerprint, takes, upstream
+from ..tiara.host.report import notify
+from ..tiara.host.sampler import upstream
 from ..tiara.host.sampler.clips import ClipSampler
+from ..tiara.host.sampler.director import Options
 from ..tiara.host.sampler.inputs import Expert, Job
-from ..tiara.host.sampler.timeline import Latent
+from ..tiara.host.sampler.place import Place
+from ..tiara.host.sampler.timeline import CUTS, REDO, Latent
+from ..tiara.prompts.script import read_ranges
 from . import widgets
 
 
+def directing(loop: bool, only: str, script_follows_clip: bool) -> Options:
+    ranges = read_ranges(only, "only")
+    if len(ranges) > 1:
+        raise ValueError("only takes one range. Write one, such as 10s-20s.")
+    return Options(loop, ranges[0] if ranges else None, script_follows_clip)
+
+
 def sample_clips(
-    hidden: Any,
-    job: Job,
-    noise: Any,
-    solver: Sampler,
-    vae: VAE | None,
-    context: int,
-    svi: str,
-    resume: bool,
-    *settings: Any,
-) -> Latent:
-    """`hidden` tells the node's place in its graph, and `settings` are any others that change the video."""
-    in_graph = hidden and hidden.dynprompt
-    uses_svi = svi == "on" or (svi == "auto" and in_graph and upstream.loads_svi(hidden.dynprompt, hidden.unique_id))
-    if in_graph and job.timeline.own > job.window:
-        upstream.check_schedule(hidden.dynprompt, hidden.unique_id)
-    sampler, key = ClipSampler(job, noise, solver, vae, context, bool(uses_svi)), None
-    if resume and in_graph:
-        experts = [
-            (each.guider.original_conds, each.guider.cfg, each.sigmas, fingerprint.source_of(each.guider.model_patcher))
-            for each in job.experts
-        ]
-        plan = (job.window, context, uses_svi, job.timeline.given, job.timeline.tracks())
-        key = fingerprint.fingerprint(hidden.dynprompt, hidden.unique_id, experts, plan, noise.seed, settings)
-    return sampler.run(takes.store_for(key))
+    place: Place | None, job: Job, noise: Any, solver: Sampler, vae: VAE | None, context: int, svi: str, resume: bool,
+    options: Options,
+) -> Latent:  # fmt: skip
+    uses_svi = svi == "on" or (svi == "auto" and place is not None and upstream.loads_svi(place.graph, place.node))
+    if place and job.timeline.own > job.window and REDO not in job.latent:
+        upstream.check_schedule(place.graph, place.node)
+    result = ClipSampler(job, noise, solver, vae, context, uses_svi, options).run(place if resume else None)
+    if place and CUTS in result and job.family.frame_axis and not place.has("TiARA_DecodeLong"):
+        notify(
+            [
+                "This film has cuts or pictures. Decode it with Decode Long: VAE Decode lets each shot bleed into the next."
+            ]
+        )
+    return result
 
 
 class LongSampler(io.ComfyNode):
@@ -81,6 +81,7 @@ class LongSampler(io.ComfyNode):
                 ),
                 widgets.svi(),
                 widgets.resume(),
+                *widgets.directing(),
             ],
             outputs=[io.Latent.Output(tooltip="The whole video, with its sound.")],
             hidden=[io.Hidden.dynprompt, io.Hidden.unique_id],
@@ -91,39 +92,18 @@ class LongSampler(io.ComfyNode):
         cls, noise: Any, guider: CFGGuider, sampler: Sampler, sigmas: Tensor, latent_image: Latent, length: int = 0,
         window: int = 0, vae: VAE | None = None, low_noise_guider: CFGGuider | None = None,
         low_noise_sigmas: Tensor | None = None, context: int = -1, svi: str = "auto", resume: bool = True,
+        loop: bool = False, only: str = "", script_follows_clip: bool = False,
     ) -> io.NodeOutput:  # fmt: skip
         experts = [Expert(guider, sigmas)]
         if low_noise_guider is not None and low_noise_sigmas is not None:
             experts.append(Expert(low_noise_guider, low_noise_sigmas))
         elif low_noise_guider is not None or low_noise_sigmas is not None:
             raise ValueError("low_noise_guider and low_noise_sigmas work together. Connect both, or neither.")
-        job = Job("Long Sampler", experts, latent_image, length, window)
-        return io.NodeOutput(sample_clips(cls.hidden, job, noise, sampler, vae, context, svi, resume))
-
-
-class LoadTake(io.ComfyNode):
-    @classmethod
-    def define_schema(cls) -> io.Schema:
-        return io.Schema(
-            node_id="TiARA_LoadTake",
-            display_name="Load Take",
-            category=widgets.CATEGORY,
-            description="Opens a run that one of our samplers saved. Decode a finished one; give an unfinished one to a sampler to go on.",
-            search_aliases=["saved run", "resume", "load latent"],
-            inputs=[
-                io.Model.Input("model", tooltip="The model that made it."),
-                io.Combo.Input("take", options=takes.names(), tooltip="A file in output/tiara_resume, newest first."),
-            ],
-            outputs=[io.Latent.Output(tooltip="The video as far as it got.")],
+        options = directing(loop, only, script_follows_clip)
+        job = Job("Long Sampler", experts, latent_image, length, window, is_directed=options != Options())
+        return io.NodeOutput(
+            sample_clips(Place.of(cls.hidden), job, noise, sampler, vae, context, svi, resume, options)
         )
 
-    @classmethod
-    def fingerprint_inputs(cls, take: str, **_: Any) -> int | None:
-        return (takes.folder() / take).stat().st_mtime_ns if take in takes.names() else None
 
-    @classmethod
-    def execute(cls, model: ModelPatcher, take: str) -> io.NodeOutput:
-        return io.NodeOutput(takes.load(model, take))
-
-
-NODES = [LongSampler, LoadTake]
+NODES = [LongSampler]

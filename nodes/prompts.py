@@ -3,6 +3,7 @@ from typing import Any
 from comfy.model_patcher import ModelPatcher
 from comfy_api.latest import io, ui
 from comfy_execution.graph_utils import ExecutionBlocker
+from torch import Tensor
 
 from ..tiara.host.media import language, tokens
 from ..tiara.host.patching import wrappers
@@ -146,13 +147,18 @@ class PromptAlign(io.ComfyNode):
                     tooltip="In a transition, repeat lines a short component up with a long one by repeating its encoded tokens; blank fades the extra tokens in; none mixes what is read from each prompt. The two in_text choices are the paper's: they reorder and pad the text itself.",
                 ),
                 widgets.negative(),
+                io.Image.Input("pictures", optional=True, tooltip="The pictures that the script's --picture counts."),
             ],
             outputs=[PROMPTS.Output(display_name="prompts"), io.String.Output(display_name="token table")],
         )
 
     @classmethod
-    def execute(cls, clip: Any, script: Script, padding: str, negative: str = "") -> io.NodeOutput:
-        prompts, tables = tokens.encode_script(clip, script, padding, negative)
+    def execute(
+        cls, clip: Any, script: Script, padding: str, negative: str = "", pictures: Tensor | None = None
+    ) -> io.NodeOutput:
+        if pictures is not None and all(prompt.directions.picture is None for prompt in script.prompts):
+            raise ValueError("pictures is connected, but no scene uses one. Write --picture 1 after a scene's text.")
+        prompts, tables = tokens.encode_script(clip, script, padding, negative, pictures)
         text = "\n\n".join(f"{name}\n{align.table(rows)}" for name, rows in tables.items())
         return io.NodeOutput(prompts, text, ui={"tiara_tokens": list(tables.items())})
 

@@ -11,17 +11,17 @@ from comfy_extras.nodes_custom_sampler import Noise_RandomNoise
 from torch import Tensor
 
 from ..tiara.host.models.text import Conditioning
-from ..tiara.host.sampler import ksampler, takes
+from ..tiara.host.sampler import ksampler, upstream
 from ..tiara.host.sampler.continuations import takes_clean_frames
-from ..tiara.host.sampler.fingerprint import fingerprint, source_of
+from ..tiara.host.sampler.director import Options
 from ..tiara.host.sampler.inputs import Expert, Job, convention_of
+from ..tiara.host.sampler.place import Place
 from ..tiara.host.sampler.stepwise import ADVICE, StepwiseSampler
 from ..tiara.host.sampler.timeline import Latent
 from ..tiara.sampling.engine import Engine
 from ..tiara.sampling.plans import queue, rollout
-from ..tiara.sampling.store import Store
 from . import widgets
-from .long_sampler import sample_clips
+from .long_sampler import directing, sample_clips
 from .plans import HistoryWidgets, QueueWidgets
 
 ETA_TIP = "Fresh noise in each step; 1 is fully ancestral."
@@ -69,15 +69,6 @@ def _schema(
         outputs=[io.Latent.Output()],
         hidden=[io.Hidden.dynprompt, io.Hidden.unique_id],
     )
-
-
-def _store(
-    hidden: Any, sampler: StepwiseSampler, engine: Engine, prompts: tuple[Any, ...], *settings: Any
-) -> Store | None:
-    if not (hidden and hidden.dynprompt):
-        return None
-    inputs = (*prompts, tuple(sampler.x.shape), sampler.given, source_of(sampler.job.model))
-    return takes.store_for(fingerprint(hidden.dynprompt, hidden.unique_id, inputs, engine, settings))
 
 
 class QueueSampler(io.ComfyNode):
@@ -173,6 +164,7 @@ class QueueSampler(io.ComfyNode):
                     "low_noise_cfg", -1.0, -1.0, 100.0, "The second model's cfg. -1 is the first's.", step=0.1
                 ),
                 widgets.svi(),
+                *widgets.directing(),
             ],
         )
 
@@ -182,7 +174,8 @@ class QueueSampler(io.ComfyNode):
         cfg: float, window: int, start_latent: Latent | None = None, scheduler: str = "simple", solver: str = "euler",
         eta: float = -1.0, resume: bool = True, low_noise_model: ModelPatcher | None = None, low_noise_below: float = 0.875,
         length: int = 0, denoise: float = 1.0, sampler: Sampler | None = None, sigmas: Tensor | None = None,
-        vae: VAE | None = None, low_noise_cfg: float = -1.0, svi: str = "auto", **plan_widgets: Any,
+        vae: VAE | None = None, low_noise_cfg: float = -1.0, svi: str = "auto", loop: bool = False, only: str = "",
+        script_follows_clip: bool = False, **plan_widgets: Any,
     ) -> io.NodeOutput:  # fmt: skip
         chosen = QueueWidgets(**plan_widgets)
         ksampler.check_seed(seed)
@@ -195,7 +188,8 @@ class QueueSampler(io.ComfyNode):
                 raise ValueError("With two models, low_noise_below decides on the last steps. Set finish_steps to -1.")
         elif low_noise_cfg >= 0:
             raise ValueError("low_noise_cfg is for a second model. Connect low_noise_model, or set it to -1.")
-        job = Job("Queue Sampler", experts, latent_image, length, window, start_latent)
+        options, place = directing(loop, only, script_follows_clip), Place.of(cls.hidden)
+        job = Job("Queue Sampler", experts, latent_image, length, window, start_latent, options != Options())
         eta = float(chosen.preset != "default") if eta < 0 else eta
 
         if not chosen.is_stepwise:
@@ -204,12 +198,12 @@ class QueueSampler(io.ComfyNode):
                 for expert in experts:
                     ksampler.scale_input(expert.guider)
             noise = Noise_RandomNoise(seed)
-            return io.NodeOutput(
-                sample_clips(cls.hidden, job, noise, sampler, vae, chosen.context, svi, resume, solver, eta)
-            )
+            return io.NodeOutput(sample_clips(place, job, noise, sampler, vae, chosen.context, svi, resume, options))
 
-        if sampler is not None or svi == "on":
-            raise ValueError(f"This plan has its own step rule, so it cannot use sampler or svi. {ADVICE}")
+        if sampler is not None or svi == "on" or options != Options():
+            raise ValueError(
+                f"This plan has its own step rule, so it cannot use sampler, svi, loop, only or script_follows_clip. {ADVICE}"
+            )
         plan = replace(chosen.plan(job.window, job.steps, job.family.grid, cfg), clean_given=takes_clean_frames(model))
         if len(experts) > 1:
             plan = replace(plan, finish=len(experts[1].sigmas) - 1, finish_together=chosen.preset == "miga")
@@ -217,8 +211,7 @@ class QueueSampler(io.ComfyNode):
         engine = Engine(
             job.sigmas.tolist(), convention_of(model), seed, solver == "dpmpp_2m", eta, plan.tail_correlation
         )
-        store = _store(cls.hidden, stepwise, engine, (positive, negative, cfg, low_noise_cfg), plan) if resume else None
-        return io.NodeOutput(stepwise.run(engine, plan, store))
+        return io.NodeOutput(stepwise.run(engine, plan, place if resume else None))
 
 
 class HistorySampler(io.ComfyNode):
@@ -275,7 +268,7 @@ class HistorySampler(io.ComfyNode):
                     default="",
                     optional=True,
                     advanced=True,
-                    tooltip="The video frame of each keyframe, such as 0, 80, 160. Empty spreads them from the first frame to the last.",
+                    tooltip="The video frame or time of each keyframe, such as 0, 80, 10s. Empty spreads them up to the last frame.",
                 ),
             ],
         )
@@ -293,13 +286,18 @@ class HistorySampler(io.ComfyNode):
         )
         job = Job("History Sampler", [expert], latent_image, 0, window, start_latent)
         stepwise, sigmas = StepwiseSampler(job), job.sigmas.tolist()
+        place = Place.of(cls.hidden)
         if keyframes is not None:
+            if place and job.family.frame_axis and upstream.encodes_batch_as_clip(place.graph, place.node, "keyframes"):
+                raise ValueError(
+                    "VAE Encode takes a batch of pictures for the frames of one clip, so keyframes has lost some. "
+                    "Encode each picture on its own, and join them with Latent Batch."
+                )
             stepwise.place(keyframes, keyframe_frames)
         sigma_at = partial(ksampler.sigma_at, model, top=sigmas[0])
         plan = HistoryWidgets(**plan_widgets).plan(job.window, job.family.grid, sigma_at, sigmas[0])
         engine = Engine(sigmas, convention_of(model), seed, solver == "dpmpp_2m", eta)
-        store = _store(cls.hidden, stepwise, engine, (positive, negative, cfg), plan) if resume else None
-        return io.NodeOutput(stepwise.run(engine, plan, store))
+        return io.NodeOutput(stepwise.run(engine, plan, place if resume else None))
 
 
 NODES = [QueueSampler, HistorySampler]

@@ -1,4 +1,5 @@
 from copy import copy
+from functools import cache
 from typing import Any
 
 import node_helpers
@@ -52,7 +53,11 @@ class Story(io.ComfyNode):
                     tooltip="Frames per second. 0 is the model's own.",
                 ),
                 io.Vae.Input("vae", optional=True, tooltip="The video VAE, for MiniMax H3's pictures and references."),
-                io.Image.Input("pictures", optional=True, tooltip="MiniMax H3's first frame, or its first and last."),
+                io.Image.Input(
+                    "pictures",
+                    optional=True,
+                    tooltip="The pictures that --picture counts. Without that flag: MiniMax H3's first frame, or its first and last.",
+                ),
                 widgets.negative(),
                 widgets.transition(),
                 widgets.seconds_per_prompt(),
@@ -81,15 +86,24 @@ class Story(io.ComfyNode):
         family = family_of(model.model, "Story", text=True)
         fps = family.checked_fps(model, fps)
         parsed = parse(script, fps, transition, seconds_per_prompt)
+        has_references = any(isinstance(group, dict) and group for group in reference_inputs.values())
+        is_storyboard = pictures is not None and any(prompt.directions.picture is not None for prompt in parsed.prompts)
         shown = references.Presentation()
-        if pictures is not None or any(isinstance(group, dict) and group for group in reference_inputs.values()):
+        if has_references or (pictures is not None and not is_storyboard):
             if family is not MINIMAX_H3:
                 raise ValueError(
-                    f"{family.name} does not read pictures with its text. Disconnect them, and connect positive and "
-                    "negative to the model's own image-to-video node."
+                    f"{family.name} does not read pictures with its text. Pin one to a scene with --picture 1, or "
+                    "disconnect them and connect positive and negative to the model's own image-to-video node."
                 )
-            shown = references.present(pictures, reference_inputs, latent, vae, audio_vae)
-        prompts, _ = tokens.encode_script(clip, parsed, "repeat", negative, bool(family.sound), shown.tokenize_options)
+            shown = references.present(None if is_storyboard else pictures, reference_inputs, latent, vae, audio_vae)
+
+        @cache
+        def options(picture: int | None) -> dict[str, Any]:
+            if picture is None or pictures is None or family is not MINIMAX_H3 or has_references:
+                return shown.tokenize_options
+            return references.present(pictures[picture : picture + 1], {}, latent, vae, None).tokenize_options
+
+        prompts, _ = tokens.encode_script(clip, parsed, "repeat", negative, pictures, bool(family.sound), options)
         extras = shown.extras | ({"frame_rate": fps} if family.reads_fps else {})
         blend = Blend(prompts, Schedule(prompts.holds, "interpolate"))
         positive, against = (

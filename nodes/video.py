@@ -7,6 +7,7 @@ from comfy.sd import VAE
 from comfy_api.latest import InputImpl, io
 
 from ..tiara.host.media import decode, sound, writer
+from ..tiara.host.sampler.timeline import CUTS, LOOP, resized_lead
 from . import widgets
 
 
@@ -38,7 +39,21 @@ class DecodeLong(io.ComfyNode):
         audio_vae: VAE | None = None,
     ) -> io.NodeOutput:  # fmt: skip
         video, *heard = samples["samples"].unbind() if samples["samples"].is_nested else [samples["samples"]]
-        chunks, frames = decode.frames(vae, video), decode.frame_count(vae, video.shape[2]) if video.ndim == 5 else 1
+        leads = (
+            {
+                start: resized_lead(lead, video)
+                for start, lead in samples.get(CUTS, {}).items()
+                if start + lead.shape[2] < video.shape[2]
+            }
+            if video.ndim == 5
+            else {}
+        )
+        chunks, frames = (
+            decode.frames(vae, video, leads),
+            decode.frame_count(vae, video.shape[2]) if video.ndim == 5 else 1,
+        )
+        if samples.get(LOOP) and frames > 1:  # its last frame is its first again
+            chunks, frames = decode.first_frames(chunks, frames - 1, frames), frames - 1
         track: sound.Sound | None
         if audio is not None:
             track = sound.given(audio, len(video) * frames / fps)

@@ -110,5 +110,16 @@ def svi() -> Any:
 
 
 def resume() -> Any:
-    tooltip = "Save progress under output/tiara_resume, and go on from it when the same graph is queued again."
+    tooltip = "Save the work under output/tiara_resume, and reuse all of it that a later run still needs."
     return switch("resume", True, tooltip)
+
+
+def directing() -> list[Any]:
+    only = (
+        "A range such as 10s-20s, to render just that. Its windows are reused for the whole film. Empty is all of it."
+    )
+    return [
+        switch("loop", False, "Lead the video and its prompts back to the first frame. It needs the vae."),
+        io.String.Input("only", default="", optional=True, advanced=True, tooltip=only),
+        switch("script_follows_clip", False, "When going on from a clip, count the script's times from its end."),
+    ]

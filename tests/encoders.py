@@ -1,6 +1,7 @@
 """The host's real tokenizers, and tiny text encoders with random weights."""
 
 import io
+import zlib
 from functools import cache
 
 import comfy.sd
@@ -12,6 +13,7 @@ import torch
 from comfy.supported_models_base import ClipTarget
 from comfy.text_encoders import cogvideo, hunyuan_image, hunyuan_video, kandinsky5, lt, minimax, wan
 from comfyui_tiara.tiara.host.media import demo
+from kinds import KINDS
 from tiny import randomise
 
 SCRIPT = "a fox $ runs $ $ at night\nan old grey owl $ sits very still $ on a branch $ at dawn"
@@ -92,6 +94,25 @@ class Echo:
 
     def encode_from_tokens(self, tokens, return_pooled):
         return None, tokens
+
+
+class Rows:
+    """A real tokenizer, and a row for each token that depends on all of them, as a language model's does."""
+
+    def __init__(self, name):
+        self.tokenize = echo({"minimax": "minimax", "ltx2": "gemma"}.get(name, "umt5")).tokenize
+        self.name = name
+
+    def encode_from_tokens_scheduled(self, tokens):
+        ((chunk,),) = tokens.values()
+        ids = [-1 if isinstance(token, dict) else token for token, _ in chunk]
+        rows = torch.randn(
+            1,
+            len(ids),
+            KINDS[self.name].case.text,
+            generator=torch.Generator().manual_seed(zlib.crc32(str(ids).encode())),
+        )
+        return [[rows, {"minimax_token_tags": (torch.tensor(ids) >= 0).long()} if self.name == "minimax" else {}]]
 
 
 def vocabulary(name):

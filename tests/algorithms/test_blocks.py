@@ -62,3 +62,27 @@ def test_the_correction_fades_over_the_new_frames(steps, is_last, tint, detail):
     found = posing.corrected(torch.zeros(1, 1, 9, 8, 8), 2 + stripes, steps, is_last)
     shares = torch.tensor([1, 1, 1, 1, 0.75, 0.5, 0.25, 0, 0]).view(-1, 1, 1)
     assert torch.allclose(found, shares * (2 * tint + detail * stripes[:, :, :1]), atol=1e-5)
+
+
+def test_a_window_ends_before_a_transition_if_half_of_it_is_left():
+    def ends(unsettled):
+        return [window.frames[-1] for window in Blocks(8, 1, unsettled=set(unsettled)).windows(24)]
+
+    assert (
+        ends([]) == [7, 14, 21, 23] and ends([13, 14, 15]) == [7, 12, 19, 23] and ends(range(9, 20)) == [7, 14, 21, 23]
+    )
+
+
+@given(st.integers(4, 30), st.integers(1, 80), st.integers(0, 80), st.integers(1, 3), st.sets(st.integers(0, 160)))
+@settings(derandomize=True, database=None, deadline=None)
+def test_a_stretch_is_written_once_and_only_its_last_window_reads_ahead(window, count, given, ahead, unsettled):
+    overlap = max(1, (window - ahead) // 3)
+    if window < overlap + ahead + 1:
+        return
+    *earlier, last = Blocks(window, overlap, 1, unsettled).windows(given + count, given, True, ahead)
+    assert [frame for each in (*earlier, last) for frame in each.written] == list(range(given, given + count))
+    assert last.having(Role.AHEAD) == tuple(range(given + count, given + count + ahead))
+    assert (
+        all(len(each.frames) <= window and not each.having(Role.AHEAD) for each in earlier)
+        and len(last.frames) <= window
+    )

@@ -6,6 +6,7 @@ import torch
 from comfyui_tiara.nodes import previews, samplers
 from comfyui_tiara.tiara.sampling import engine, posing
 from drive import gap, ksample, sample, windowed
+from films import in_graph
 from tiny import CASES, randomise
 
 CASE = CASES["wan"]
@@ -93,11 +94,33 @@ def test_a_noise_mask_marks_given_frames(preset):
         sample(case.model, {"samples": latent, "noise_mask": mask * 0.9}, case.prompt(1), preset="fifo")
 
 
-@pytest.mark.parametrize("typed, places", [("", [0, 7, 14]), ("4, 21 40", [1, 6, 10])])
+@pytest.mark.parametrize("typed, places", [("", [0, 7, 14]), ("4, 21 2.5s", [1, 6, 10])])
 def test_keyframes(typed, places):
     pictures = CASE.latent(1, batch=3)
     out = sample(CASE.model, CASE.latent(15), PROMPT, keyframes={"samples": pictures}, keyframe_frames=typed, **HISTORY)
     assert torch.equal(out[0, :, places], pictures[:, :, 0].movedim(0, 1))
+
+
+def test_one_keyframe_after_a_start_picture_is_the_end():
+    start, end = ({"samples": CASE.latent(1)} for _ in range(2))
+    out = sample(CASE.model, CASE.latent(15), PROMPT, start_latent=start, keyframes=end, **HISTORY)
+    assert torch.equal(out[:, :, [0, 14]], torch.cat([start["samples"], end["samples"]], 2))
+
+
+def test_a_batch_of_pictures_through_vae_encode_is_refused():
+    graph = {
+        "1": {"class_type": "TiARA_HistorySampler", "inputs": {"keyframes": ["2", 0]}},
+        "2": {"class_type": "VAEEncode", "inputs": {"pixels": ["3", 0]}},
+        "3": {"class_type": "BatchImagesNode", "inputs": {}},
+    }
+    with pytest.raises(ValueError, match="Latent Batch"):
+        sample(
+            CASE.model,
+            CASE.latent(15),
+            PROMPT,
+            kind=in_graph(samplers.HistorySampler, graph),
+            keyframes={"samples": CASE.latent(1)},
+        )
 
 
 def test_image_conditioning_is_cut_for_each_window_and_hidden_with_the_history():
@@ -209,7 +232,8 @@ def test_bad_input_is_refused_before_any_model_call():
         ({"low_noise_model": CASES["wan_5b"].model}, "both halves"),
         ({"low_noise_model": model, "low_noise_below": 0.0}, "no step"),
         ({"context": 0, **HISTORY}, "half the window"),
-        ({"keyframes": {"samples": CASE.latent(2)}, "keyframe_frames": "0, 2s", **HISTORY}, "one frame number"),
+        ({"keyframes": {"samples": CASE.latent(2)}, "keyframe_frames": "0, two", **HISTORY}, "one frame number"),
+        ({"keyframes": {"samples": CASE.latent(1)}, **HISTORY}, "nothing says where"),
         ({"keyframes": {"samples": CASE.latent(2)}, "keyframe_frames": "0, 99", **HISTORY}, "past the end"),
     ]:
         with pytest.raises(ValueError, match=named):

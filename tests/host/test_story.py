@@ -1,7 +1,6 @@
 """Story with the host's real tokenizers, and what each frame and moment of sound reads under the Long Sampler."""
 
 import re
-import zlib
 from contextlib import contextmanager
 
 import comfy.model_patcher
@@ -12,7 +11,7 @@ from comfy_extras import nodes_lt, nodes_lt_audio, nodes_minimax_h3, nodes_wan
 from comfyui_tiara.nodes import prompts, story
 from comfyui_tiara.tiara.host.media import demo
 from drive import advanced, denoise, gap, ksample, long, node, parts, sample, stock, tracks, with_options
-from encoders import echo
+from encoders import Rows
 from kinds import KINDS
 from official import prompts_of
 from tiny import CASES
@@ -22,28 +21,8 @@ import nodes as core
 PICTURE = torch.rand(1, 32, 32, 3, generator=torch.Generator().manual_seed(0))
 
 
-class Encoder:
-    """A real tokenizer, and a row for each token that depends on all of them, as a language model's does."""
-
-    def __init__(self, name):
-        self.tokenize = echo({"minimax": "minimax", "ltx2": "gemma"}.get(name, "umt5")).tokenize
-        self.name, self.calls = name, 0
-
-    def encode_from_tokens_scheduled(self, tokens):
-        ((chunk,),) = tokens.values()
-        ids = [-1 if isinstance(token, dict) else token for token, _ in chunk]
-        rows = torch.randn(
-            1,
-            len(ids),
-            KINDS[self.name].case.text,
-            generator=torch.Generator().manual_seed(zlib.crc32(str(ids).encode())),
-        )
-        self.calls += 1
-        return [[rows, {"minimax_token_tags": (torch.tensor(ids) >= 0).long()} if self.name == "minimax" else {}]]
-
-
 def told(name, script, **inputs):
-    return stock(story.Story, KINDS[name].case.model, Encoder(name), script, **inputs)
+    return stock(story.Story, KINDS[name].case.model, Rows(name), script, **inputs)
 
 
 def first_clip(name, positive, negative):
@@ -61,7 +40,7 @@ def first_clip(name, positive, negative):
 
 
 def stock_encoded(name, text):
-    clip = Encoder(name)
+    clip = Rows(name)
     if name == "minimax":
         return stock(nodes_minimax_h3.MiniMaxH3ImageToVideo, clip, KINDS[name].vae, text, 32, 32, 124, PICTURE)[0]
     return core.CLIPTextEncode().encode(clip, text)[0]
@@ -209,7 +188,7 @@ def test_a_line_too_long_for_its_scene_is_named(caplog):
 def test_minimax_gets_what_its_own_node_gives(references):
     kind, text = KINDS["minimax"], "<Picture 1> runs"
     latent = stock(nodes_minimax_h3.EmptyMiniMaxH3LatentAV, 64, 32, 22)[0]
-    size = {"clip": Encoder("minimax"), "vae": kind.vae, "prompt": text, "width": 64, "height": 32, "length": 22}
+    size = {"clip": Rows("minimax"), "vae": kind.vae, "prompt": text, "width": 64, "height": 32, "length": 22}
     if references:
         sound = {"waveform": torch.randn(1, 2, 32000), "sample_rate": 32000}
         inputs = {
@@ -260,7 +239,7 @@ def test_mistakes_name_their_fix():
     with pytest.raises(ValueError, match="Story's latent"):
         advanced(parts(*told("minimax", "a fox", pictures=PICTURE, vae=vae)[:2]), latent)
     with pytest.raises(ValueError, match="Story does not support|Story cannot"):
-        stock(story.Story, CASES["svd"].model, Encoder("wan22_i2v"), "a fox")
+        stock(story.Story, CASES["svd"].model, Rows("wan22_i2v"), "a fox")
 
 
 def test_each_scene_has_its_own_negative_in_the_same_call(caplog):

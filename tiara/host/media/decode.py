@@ -1,7 +1,7 @@
 """Decodes a latent of any length a few frames at a time."""
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import comfy.ldm.wan.vae
@@ -20,16 +20,40 @@ def frame_count(vae: VAE, latents: int) -> int:
     return vae.upscale_ratio[0](latents) if vae.latent_dim == 3 else latents
 
 
-def frames(vae: VAE, samples: Tensor) -> Iterator[Tensor]:
-    """Chunks of [frames, height, width, 3] from 0 to 1. The clips of a batch follow each other."""
+def frames(vae: VAE, samples: Tensor, leads: dict[int, Tensor] | None = None) -> Iterator[Tensor]:
+    """Chunks of [frames, height, width, 3] from 0 to 1. The clips of a batch follow each other.
+
+    `leads` holds the opening of each later shot, by the latent frame at which it lies. Each shot is decoded alone.
+    """
     vae.throw_exception_if_invalid()
     if samples.ndim != vae.latent_dim + 2 or samples.shape[1] != vae.latent_channels:
         raise ValueError("This VAE does not fit the latent. Load the VAE that belongs to the model.")
     if vae.latent_dim == 2:
         return _overlapped(vae, samples, 0)
-    if isinstance(vae.first_stage_model, comfy.ldm.wan.vae.WanVAE | comfy.ldm.wan.vae2_2.WanVAE):
-        return chain.from_iterable(_streamed(vae, clip) for clip in samples.split(1))
-    return chain.from_iterable(_overlapped(vae, clip, 2) for clip in samples.split(1))
+    return chain.from_iterable(_shots(vae, samples, row, leads or {}) for row in range(len(samples)))
+
+
+def _shots(vae: VAE, samples: Tensor, row: int, leads: dict[int, Tensor]) -> Iterator[Tensor]:
+    is_wan = isinstance(vae.first_stage_model, comfy.ldm.wan.vae.WanVAE | comfy.ldm.wan.vae2_2.WanVAE)
+    openings = {0: samples[:, :, :0]} | {start + lead.shape[2]: lead for start, lead in leads.items()}
+    for first, stop in pairwise([*sorted(openings), samples.shape[2]]):
+        clip, hidden = samples[row : row + 1, :, first:stop], 0
+        if first:
+            clip = torch.cat([openings[first][row : row + 1].to(clip), clip], 2)
+            hidden = frame_count(vae, openings[first].shape[2])
+        for chunk in _streamed(vae, clip) if is_wan else _overlapped(vae, clip, 2):
+            if len(chunk) > hidden:
+                yield chunk[hidden:]
+            hidden = max(0, hidden - len(chunk))
+
+
+def first_frames(chunks: Iterator[Tensor], count: int, length: int) -> Iterator[Tensor]:
+    """The first `count` frames of each clip of `length`."""
+    done = 0
+    for chunk in chunks:
+        if own := min(len(chunk), count - done % length):
+            yield chunk[:own]
+        done += len(chunk)
 
 
 def _streamed(vae: VAE, clip: Tensor) -> Iterator[Tensor]:

@@ -10,12 +10,14 @@ import comfy.model_management
 import torch
 
 from ...prompts import align, speech
-from ...prompts.prompt import SHARED, Prompt
+from ...prompts.lines import ScriptError
+from ...prompts.prompt import SHARED, Directions, Prompt
 from ...prompts.schedule import Mix
 from ...prompts.script import Script
 from ..models.text import Conditioning
 from ..patching.scenes import Prompts, Scene
 from ..report import HostChanged
+from . import loras
 
 MAX_TOKENS = 8192
 
@@ -106,24 +108,40 @@ class _Stream:
         return chunks
 
 
+def _directions(script: Script, pictures: torch.Tensor | None) -> list[Directions]:
+    """With each LoRA under the host's name for it."""
+    count, found = 0 if pictures is None else len(pictures), []
+    for hold, prompt in zip(script.holds, script.prompts, strict=True):
+        own = prompt.directions
+        if own.picture is not None and own.picture >= count:
+            raise ScriptError(
+                hold.line,
+                f"there is no picture {own.picture + 1}: pictures has {count}. Connect a batch of images to it.",
+            )
+        found.append(replace(own, loras=tuple((loras.find(name, hold.line), strength) for name, strength in own.loras)))
+    return found
+
+
 def encode_script(
-    clip: Any,
-    script: Script,
-    padding: str,
-    negative: str = "",
-    with_sound: bool = True,
-    options: dict[str, Any] | None = None,
-) -> tuple[Prompts, Tables]:
-    """`with_sound` is whether the model may speak. `options` go to the tokenizer, such as MiniMax H3's pictures."""
+    clip: Any, script: Script, padding: str, negative: str = "", pictures: torch.Tensor | None = None,
+    with_sound: bool = True, options: Callable[[int | None], dict[str, Any]] = lambda _: {},
+) -> tuple[Prompts, Tables]:  # fmt: skip
+    """`with_sound` is whether the model may speak. `options` gives the tokenizer's, for scenes that follow a picture."""
     if clip is None:
         raise ValueError("There is no text encoder on the clip input. Load one with Load CLIP.")
-    streams = [_Stream(clip, name) for name in clip.tokenize("a")]
+    directions, streams = _directions(script, pictures), [_Stream(clip, name) for name in clip.tokenize("a")]
+    shown: list[int | None] = []  # the picture with which each scene's shot began
+    for own in directions:
+        shown.append(own.picture if own.cut or own.picture is not None or not shown else shown[-1])
     padded = cache(partial(_padded, clip, streams, script, align.IN_TEXT.get(padding, padding)))
 
     @cache
-    def plain(text: str) -> Scene:
+    def encoded(text: str, picture: int | None) -> Scene:
         comfy.model_management.throw_exception_if_processing_interrupted()
-        return Scene(clip.encode_from_tokens_scheduled(clip.tokenize(text, **options or {})), speech=0)
+        return Scene(clip.encode_from_tokens_scheduled(clip.tokenize(text, **options(picture))), speech=0)
+
+    def plain(index: int, text: str) -> Scene:
+        return encoded(text, shown[index] if options(shown[index]) else None)
 
     if padding in align.IN_TEXT:
         aligned, tables = padded()
@@ -132,19 +150,20 @@ def encode_script(
         scenes, tables = _as_typed(streams, script, plain, aligns=padding != "none")
     for index, prompt in enumerate(script.prompts if with_sound else ()):
         if seconds := speech.seconds_spoken(prompt.text):
-            silent = plain(speech.without_speech(prompt.text))
+            silent = plain(index, speech.without_speech(prompt.text))
             scenes[index] = replace(scenes[index], speech=seconds * script.fps, silent=silent)
-    negatives = [plain(", ".join(filter(None, [negative, prompt.negative]))) for prompt in script.prompts]
+    negatives = [plain(0, ", ".join(filter(None, [negative, prompt.negative]))) for prompt in script.prompts]
     encode_mix = None if padding == "none" else lambda mix: _encode_mix(clip, padded()[0], mix)
     has_negatives = any(prompt.negative for prompt in script.prompts)
-    return Prompts(script.holds, scenes, script.fps, padding != "blank", encode_mix, negatives, has_negatives), tables
+    prompts = Prompts(script.holds, scenes, script.fps, padding != "blank", encode_mix, negatives, has_negatives)
+    return replace(prompts, directions=directions, pictures=pictures, script=script.typed), tables
 
 
 def _as_typed(
-    streams: Sequence[_Stream], script: Script, plain: Callable[[str], Scene], aligns: bool
+    streams: Sequence[_Stream], script: Script, plain: Callable[[int, str], Scene], aligns: bool
 ) -> tuple[list[Scene], Tables]:
     counts = {stream: [stream.counts(prompt) for prompt in script.prompts] for stream in streams}
-    scenes = [plain(prompt.text) for prompt in script.prompts]
+    scenes = [plain(index, prompt.text) for index, prompt in enumerate(script.prompts)]
     for index, prompt in enumerate(script.prompts):
         if aligns and prompt.is_split:
             rows = streams[0].rows(prompt, counts[streams[0]][index], scenes[index].conditioning[0][0].shape[1])

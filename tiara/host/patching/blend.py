@@ -1,7 +1,7 @@
 """PromptBlend on the host: the text that each frame, moment of sound, noise level and layer reads."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -54,10 +54,30 @@ class BlendedTexts:
         scene = self.blend.prompts.scenes[index]
         return scene.silent if scene.silent and self._spoken_in.get(index, frames.written) != frames.written else scene
 
+    def _mix(self, time: int, frames: Frames, in_steps: bool = True, in_layers: bool = True) -> Mix:
+        if frames.times:
+            time = min(max(time, frames.times.start), frames.times.stop - 1)
+        return self.blend.schedule.mix(time, in_steps, in_layers)
+
+    def reading(self, frames: Frames) -> list[Any]:
+        """All of the blend that these frames depend on, whatever their place in the video."""
+        if scene := self.only_scene(frames):
+            return [scene.conditioning]
+        times = range(self.grid.video_frame(frames.indices[0]), self.grid.video_frame(frames.indices[-1]) + 1)
+        mixes = [self._mix(time, frames, inside, inside) for time in times for inside in (False, True)]
+        indices = sorted({index for mix in mixes for index in (mix.first, mix.first + bool(mix.weight))})
+        scenes = [replace(self.scene(index, frames), silent=None) for index in indices]
+        encoded = [self._encoded.get(mix) for mix in dict.fromkeys(mixes)]
+        settings = self.blend.steps, self.blend.from_layer, self.blend.prompts.repeats
+        return [scenes, [(indices.index(mix.first), mix.weight) for mix in mixes], encoded, settings]
+
+    def first_scene(self, frames: Frames) -> Scene:
+        return self.scene(self._mix(self.grid.video_frame(min(frames.indices)), frames).first, frames)
+
     def only_scene(self, frames: Frames) -> Scene | None:
         """The one that all of these frames read at every step and layer, if there is one."""
         times = (self.grid.video_frame(index) for index in (min(frames.indices), max(frames.indices)))
-        mixes = [self.blend.schedule.mix(time, inside, inside) for time in times for inside in (False, True)]
+        mixes = [self._mix(time, frames, inside, inside) for time in times for inside in (False, True)]
         first, last = min(mix.first for mix in mixes), max(mix.first + bool(mix.weight) for mix in mixes)
         scenes = {self.scene(index, frames) for index in range(first, last + 1)}
         return scenes.pop() if len(scenes) == 1 else None
@@ -67,7 +87,7 @@ class BlendedTexts:
         inside = self.blend.steps.holds(sampling, frames.sigmas)
         times = [self.grid.video_frame(index) for index in frames.indices]
         early, late = (
-            tuple(self.blend.schedule.mix(time, flag, decoder) for time, flag in zip(times, inside, strict=True))
+            tuple(self._mix(time, frames, flag, decoder) for time, flag in zip(times, inside, strict=True))
             for decoder in (False, True)
         )
         return early, late
@@ -79,9 +99,7 @@ class BlendedTexts:
         for latent in range(count):
             within = int((latent + 0.5) * length / count)
             place = grid.latents_for(within) if within else 0  # the latent frame that holds it
-            mix = self.blend.schedule.mix(
-                grid.video_frame(frames.indices[place]) - grid.video_frame(place) + within, True, True
-            )
+            mix = self._mix(grid.video_frame(frames.indices[place]) - grid.video_frame(place) + within, frames)
             may_speak = any(scene.speech != 0 for scene in scenes[mix.first : mix.first + 2])
             mixes.append(Mix(mix.first) if may_speak else mix)
         return mixes

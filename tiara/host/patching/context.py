@@ -1,5 +1,6 @@
 """All that our nodes and samplers tell a model call, as one value under one key of its transformer options."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import UUID
@@ -7,10 +8,13 @@ from uuid import UUID
 from torch import Tensor
 
 from ...attention.fusion import Fusion
+from ...sampling.timeline import TimeGrid
 from ..models import Family
+from ..report import notify
 from .attention import AttentionPatch, Observer
 from .blend import BlendedTexts
 from .frames import Frames
+from .scenes import Blend
 
 KEY = "tiara"
 
@@ -21,7 +25,16 @@ class Video:
 
     latents: int
     with_sound: tuple[range, ...] = ()  # the latent frames that each window makes, if it makes their sound too
+    retimed: Callable[[Blend], Blend] | None = None  # set by a sampler that follows a script's flags
     texts: dict[int, BlendedTexts] = field(default_factory=dict)  # by the id of their blend, encoded once
+    announced: set[int] = field(default_factory=set)  # the blends whose notices have been given
+
+    def texts_of(self, blend: Blend, grid: TimeGrid) -> BlendedTexts:
+        if id(blend) not in self.texts:
+            texts = self.texts[id(blend)] = BlendedTexts(self.retimed(blend) if self.retimed else blend, grid)
+            notify(texts.place_dialogue(self.with_sound) if len(self.with_sound) > 1 else [])
+            texts.encode_transitions(self.latents)
+        return self.texts[id(blend)]
 
 
 @dataclass

@@ -19,6 +19,7 @@ class Frames:
     sigmas: Sequence[float] = ()  # none if all frames share the call's
     anchors: tuple[int, ...] = ()  # positions of finished frames that the window reads
     written: range | None = None  # the indices that it makes, if it is the only window to make them
+    times: range | None = None  # the video frames whose prompts it may read, which are those of its shot
 
 
 @dataclass(frozen=True)

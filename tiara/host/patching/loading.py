@@ -7,10 +7,11 @@ import comfy.conds
 import torch
 from comfy.samplers import CFGGuider
 
+from ...prompts.lines import ScriptError
+from ...sampling.timeline import TimeGrid
 from ..models.text import TEXT_KEYS
 from ..report import notify
-from .blend import BlendedTexts
-from .context import Sampling
+from .context import Sampling, Video, context_of
 from .frames import Frames
 from .scenes import KEY, NEGATIVE, Blend, Scene
 
@@ -35,18 +36,40 @@ def load_texts(cond: dict[str, Any], guider: CFGGuider, sampling: Sampling, wind
                 "prompts. Apply it to each prompt first, and join them with Prompt Keyframe nodes."
             )
         return  # Conditioning Zero Out: all prompts are zero
-    if id(blend) not in video.texts:
-        texts = video.texts[id(blend)] = BlendedTexts(blend, sampling.family.grid)
-        notify([] if cond.get(NEGATIVE) else list(_notices(blend, cond, guider, sampling)))
-        notify(texts.place_dialogue(video.with_sound) if len(video.with_sound) > 1 else [])
-        texts.encode_transitions(video.latents)
-    texts = video.texts[id(blend)]
-    if scene := texts.only_scene(windows[0] if windows else Frames(range(video.latents))):
-        _swap(cond, first, scene)
+    flagged = (hold.line for hold, own in zip(blend.prompts.holds, blend.prompts.directions, strict=False) if own)
+    if not (video.retimed or context_of(guider.model_options).observer) and (line := next(flagged, None)):
+        raise ScriptError(
+            line,
+            "this sampler cannot follow a flag or a LoRA tag. Use the Long Sampler, or the Queue Sampler's default preset.",
+        )
+    texts = video.texts_of(blend, sampling.family.grid)
+    if id(blend) not in video.announced and not cond.get(NEGATIVE):
+        video.announced.add(id(blend))
+        notify(list(_notices(texts.blend, cond, guider, sampling)))
+    frames = windows[0] if windows else Frames(range(video.latents))
+    _swap(cond, first, texts.first_scene(frames))
+    if texts.only_scene(frames):
         return
     sampling.texts[cond["uuid"]] = texts
     if not sampling.family.adapter.batches_texts:  # the host batches only conditionings whose constants are equal
         cond["model_conds"][KEY] = comfy.conds.CONDConstant(texts)
+
+
+def reading(cond: dict[str, Any], video: Video, grid: TimeGrid, frames: Frames) -> list[Any]:
+    """A conditioning as some frames read it: of a blend, only their own prompts."""
+    own = {key: value for key, value in without_hook(cond).items() if key != "uuid"}
+    if KEY not in cond["model_conds"]:
+        return [own]
+    own["model_conds"] = dict(own["model_conds"])
+    blend: Blend = own["model_conds"].pop(KEY).cond
+    embedding, extras = blend.prompts.scenes[0].conditioning[0]
+    if not torch.equal(own["cross_attn"], embedding):
+        return [own]
+    of_first = {"cross_attn", *(key for key in TEXT_KEYS if own.get(key) is extras.get(key))}
+    return [
+        {key: value for key, value in own.items() if key not in of_first},
+        *video.texts_of(blend, grid).reading(frames),
+    ]
 
 
 def _swap(cond: dict[str, Any], old: Scene, new: Scene) -> None:

@@ -10,6 +10,7 @@ from node_helpers import conditioning_set_values
 
 from ...prompts.align import Rows
 from ...prompts.lines import Line
+from ...prompts.prompt import Directions
 from ...prompts.schedule import Mix, Schedule
 from ...prompts.script import Hold, arrange
 from ..models.text import TEXT_KEYS, Conditioning, Text
@@ -42,6 +43,9 @@ class Prompts:
     negatives: Sequence[Scene] = ()
     has_negatives: bool = False  # whether the script itself has any
     keyframes: Sequence[tuple[int, int]] = ()  # (start, frames of blending before it), if from Prompt Keyframe
+    directions: Sequence[Directions] = ()  # for each scene of a script
+    pictures: torch.Tensor | None = None  # that those refer to
+    script: str = ""  # as typed
 
     def with_keyframe(self, conditioning: Conditioning, start: int, lead: int) -> "Prompts":
         Text.of(conditioning)

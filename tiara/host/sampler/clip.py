@@ -8,15 +8,28 @@ from comfy.samplers import CFGGuider
 from torch import Tensor
 
 from ...sampling.plan import Role, Window
+from ...sampling.plans.shots import Step
+from ..patching.frames import Frames
 from .cutter import Cond, Conds, every_cond
 from .timeline import Layout, Track
+
+
+@dataclass(frozen=True)
+class Ending:
+    """What a window must lead to: frames that are kept, or an end picture."""
+
+    kept: Tensor | None = None  # the window's last latent frames
+    picture: Tensor | None = None  # [batch, height, width, 3]
+    ends_on: Tensor | None = None  # in place of a picture: latent frames whose last video frame it is
+    is_first_frame: bool = False  # or whose first
 
 
 @dataclass
 class Clip:
     """A window as an ordinary clip for the user's guider and solver. Its parts are its own, so they may be changed."""
 
-    window: Window
+    step: Step
+    frames: Frames
     layout: Layout
     guiders: list[CFGGuider]  # the user's own, one for each expert
     conds: list[Conds]  # for each expert
@@ -25,10 +38,21 @@ class Clip:
     video: Track
     guides: Track
     sound: Track | None
-    past: Tensor  # all frames before those written
+    past: Tensor  # the shot's frames before those written
     past_sound: int  # leading latents of the sound that are finished
     past_noise: Callable[[], Tensor]  # from which the context was made
+    ending: Ending | None = None
+    start_picture: Tensor | None = None  # encoded, for a model whose clips cannot begin with it as their past
     wrappers: dict[str, Callable[..., Any]] = field(default_factory=dict)  # by the host's kind
+
+    @property
+    def window(self) -> Window:
+        return self.step.window
+
+    @property
+    def opens(self) -> bool:
+        """Whether it starts where its shot does."""
+        return self.window.frames[0] == self.step.shot.frames.start
 
     @property
     def context(self) -> Tensor:

@@ -17,7 +17,7 @@ from ..patching import wrappers
 from ..patching.context import Video, context_of, with_context
 from ..patching.frames import Frames
 from .cutter import Conds, Cutter, every_cond
-from .inputs import Job
+from .inputs import Job, check_finite
 
 MAX_BATCH = 8
 _PICTURE = ("concat_latent_image", "concat_mask", "clip_vision_output")
@@ -111,6 +111,7 @@ class Denoiser:
             hidden = self._to_host(pasts) * min(1.0, (requests[0].view.history_scale - 1) / (self.guider.cfg - 1))
         options = with_context(self.options, windows=windows, hidden_from_negative=hidden)
         denoised = self.guider(x, sigma, model_options=options, seed=self.seed).float().cpu()
+        check_finite(denoised)
         return [self.layout.from_host(part)[0].movedim(2, 0) for part in denoised.chunk(len(requests))]
 
     def _conds(self, request: Request) -> Conds:

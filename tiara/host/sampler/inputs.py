@@ -13,10 +13,11 @@ from torch import Tensor
 
 from ...sampling import solver
 from ..models import Family, family_of
+from ..patching.scenes import KEY, Blend
 from ..report import notify
 from .cutter import Cutter, every_cond, reference_frames, refuse_timed
 from .guides import ltx_guide_frames
-from .timeline import MAX_FRAMES, STEPS, WINDOW, Latent, Layout, Timeline, checked
+from .timeline import CUTS, LOOP, MAX_FRAMES, REDO, STEPS, WINDOW, Latent, Layout, Timeline, checked
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,14 @@ def convention_of(model: ModelPatcher) -> solver.Convention:
     return solver.preserving if isinstance(sampling, comfy.model_sampling.V_PREDICTION_DDPM) else solver.scaled
 
 
+def check_finite(*tensors: Tensor) -> None:
+    if not all(tensor.isfinite().all() for tensor in tensors):
+        raise ValueError(
+            "The model gave NaN, which would be a black video. Likely causes are fp16 or fp8 on a model that needs bf16, "
+            "SageAttention or --fast, a LoRA for another model, or a damaged file. Mend that and run again; finished windows are kept."
+        )
+
+
 class Job:
     def __init__(
         self,
@@ -43,8 +52,12 @@ class Job:
         length: int,
         window: int,
         start: Latent | None = None,
+        is_directed: bool = False,
     ) -> None:
-        """`length` and `window` are in video frames, and 0 leaves them to the latent and the model."""
+        """`length` and `window` are in video frames, and 0 leaves them to the latent and the model.
+
+        `is_directed` is whether the sampler's own inputs ask for more than the latent's clip as it is.
+        """
         for name, value in (("length", length), ("window", window)):
             if not 0 <= value <= MAX_FRAMES:
                 raise ValueError(f"{name} is {value}. Set it to between 1 and {MAX_FRAMES:,} frames, or to 0.")
@@ -59,20 +72,27 @@ class Job:
         self.sigmas = torch.cat([expert.sigmas[:-1].cpu() for expert in experts] + [experts[-1].sigmas[-1:].cpu()])
         self.steps = len(self.sigmas) - 1
         self.conds = every_cond([expert.guider.original_conds for expert in experts])
+        blends = (cond["model_conds"][KEY].cond for cond in self.conds if KEY in cond["model_conds"])
+        self.blend: Blend | None = next(blends, None)
         self.timeline = timeline = self._timeline()
+        rates = (cond["frame_rate"] for cond in self.conds if "frame_rate" in cond)
+        self.fps = self.blend.prompts.fps if self.blend else next(rates, self.family.checked_fps(self.model, 0))
 
         grid = self.family.grid
-        usual = grid.frames_in(timeline.own) if length and timeline.own > 1 else latent.get(WINDOW)
+        usual = latent.get(WINDOW) or (grid.frames_in(timeline.own) if length and timeline.own > 1 else 0)
         self.window = grid.clip_latents(window or usual or self.family.trained_length(self.model))
         if self.window < 2:
             raise ValueError(
                 f"window holds one latent frame, so nothing links the frames. Set it to the model's trained length, at least {grid.stride + 1}, or to 0."
             )
         latents = grid.clip_latents(length) if length else timeline.own
-        self.is_whole = latents == timeline.own <= self.window
+        if REDO in latent and (latents != timeline.own or timeline.is_empty):
+            raise ValueError("Redo needs a finished video, and keeps its length. Give it one, and set length to 0.")
+        is_directed |= bool(latent.keys() & {REDO, CUTS} or (self.blend and any(self.blend.prompts.directions)))
+        self.is_whole = latents == timeline.own <= self.window and not is_directed
         top = float(self.model.get_model_object("model_sampling").sigma_max)
         self.is_partial = float(experts[0].sigmas[0]) < 0.99 * top
-        if not (self.is_partial or timeline.is_empty or "noise_mask" in latent or STEPS in latent):
+        if not (self.is_partial or timeline.is_empty or latent.keys() & {"noise_mask", STEPS, REDO}):
             notify(
                 [
                     "The sigmas start at pure noise, so latent_image sets only the size and length. To rework its video, lower denoise."
@@ -116,7 +136,7 @@ class Job:
 
     def result(self) -> Latent:
         """Keeps what else the latent held, as the host's samplers do, with a noise mask that has the new length."""
-        spent = ("downscale_ratio_spacial", "downscale_ratio_temporal", "noise_mask", STEPS)
+        spent = ("downscale_ratio_spacial", "downscale_ratio_temporal", "noise_mask", STEPS, REDO, CUTS, LOOP)
         kept = {key: value for key, value in self.latent.items() if key not in spent}
         return (
             kept

@@ -1,5 +1,6 @@
 """Runs a plan whose windows hold several noise levels, or meet many times, with our own step rule."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby, islice
@@ -8,16 +9,21 @@ import comfy.model_management
 import latent_preview
 from torch import Tensor
 
+from ...prompts.keys import fold, read_key
 from ...sampling.engine import Engine, State
 from ...sampling.plan import Sweep
 from ...sampling.plans.queue import Queue
 from ...sampling.plans.rollout import Rollout
-from ...sampling.store import Store
+from ..patching.context import Video
+from ..patching.frames import Frames
+from ..patching.loading import reading
 from ..report import notify
+from . import identity
 from .cutter import Cond
 from .denoiser import Denoiser, with_denoiser
 from .inputs import Job
-from .timeline import STEPS, Latent
+from .place import Place
+from .timeline import CUTS, REDO, STEPS, Latent
 
 ADVICE = "Use the Long Sampler, or the Queue Sampler's default preset with its advanced inputs at -1."
 _REFUSED = {
@@ -37,6 +43,10 @@ def _obstacles(job: Job) -> Iterator[str]:
         yield "sound"
     if len(job.timeline.references):
         yield "a reference picture before the video"
+    if REDO in job.latent:
+        yield "ranges from Redo"
+    if CUTS in job.latent or (job.blend and any(job.blend.prompts.directions)):
+        yield "a script's --cut, --seed, --picture or LoRA tag"
     if STEPS in job.latent:
         yield "an unfinished take"
     if (mask := job.timeline.video.mask) is not None:
@@ -74,13 +84,26 @@ class StepwiseSampler:
     def place(self, keyframes: Latent, video_frames: str) -> None:
         job, length = self.job, len(self.x)
         pictures = job.timeline.matching(keyframes, "keyframes")[0].movedim(2, 0).flatten(0, 1)
-        typed = video_frames.replace(",", " ").split()
-        if not all(word.isdecimal() for word in typed) or len(typed) not in (0, len(pictures)):
+        keys = [
+            read_key(f"{word}f" if word.isdecimal() else word)
+            for word in re.split(r"[\s,;]+", fold(video_frames).strip())
+            if word
+        ]
+        times = [key.start.frame(job.fps) for key in keys if key and not key.end]
+        if len(times) != len(keys) or len(times) not in (0, len(pictures)):
             raise ValueError(
-                f"keyframe_frames must list one frame number for each of the {len(pictures)} keyframes, such as 0, 80, 160."
+                f"keyframe_frames must list one frame number or time for each of the {len(pictures)} keyframes, such as 0, 80, 10s."
             )
-        spread = [round(index * (length - 1) / max(1, len(pictures) - 1)) for index in range(len(pictures))]
-        indices = [-(-int(word) // job.family.grid.stride) for word in typed] or spread
+        if not (times or self.given or len(pictures) > 1):
+            raise ValueError("There is one keyframe, and nothing says where. Give its frame in keyframe_frames.")
+        first = max(self.given, default=-1) + 1  # after a start picture, the last keyframe is the end
+        count = len(pictures) - (not first)
+        spread = (
+            [length - 1 - round(back * (length - max(1, first)) / count) for back in reversed(range(len(pictures)))]
+            if not times
+            else []
+        )
+        indices = [-(-time // job.family.grid.stride) for time in times] or spread
         if max(indices) >= length or len({*indices, *self.given}) < len(indices) + len(self.given):
             raise ValueError(
                 "A keyframe lies past the end of the video, or in the same latent frame as another given frame. Change keyframe_frames."
@@ -89,14 +112,25 @@ class StepwiseSampler:
             index: picture.expand(self.x.shape[1:]) for index, picture in zip(indices, pictures, strict=True)
         }
 
-    def run(self, engine: Engine, plan: Queue | Rollout, store: Store | None) -> Latent:
+    def _key(self, engine: Engine, plan: Queue | Rollout, place: Place) -> str:
+        """Its windows meet many times, so the whole run has one."""
         job = self.job
+        whole, frames = Video(len(self.x)), Frames(range(len(self.x)))
+        conds = [identity.digest(reading(cond, whole, job.family.grid, frames)) for cond in job.conds]
+        guiders = [identity.of_guider(expert.guider) for expert in job.experts]
+        video = self.x if job.is_partial else tuple(self.x.shape)
+        return identity.digest([guiders, conds, video, self.given, engine, plan, place.model_files()])
+
+    def run(self, engine: Engine, plan: Queue | Rollout, place: Place | None) -> Latent:
+        """Work is saved and resumed only with a `place`."""
+        job = self.job
+        take, key = (place.take(job, engine.seed), self._key(engine, plan, place)) if place else (None, "")
         all_sweeps = partial(plan.sweeps, len(self.x), engine.sigmas, self.given.keys())
         views = (view for sweep in all_sweeps() for window in sweep.windows for view in window.views)
         if not job.family.takes_sigmas and any(len(set(view.sigmas)) > 1 for view in views):
             raise ValueError(f"{job.family.name} cannot take a noise level per frame. {ADVICE}")
         total = (len(self.x) - len(self.given)) * job.steps
-        if store and (saved := store.load()):
+        if take and (saved := take.load(key)):
             state = State.of(saved)
             notify([f"Resuming a saved run, {self._done(state) / max(1, total):.0%} done."])
         else:
@@ -105,8 +139,8 @@ class StepwiseSampler:
 
         def work(sweeps: Iterator[Sweep], denoiser: Denoiser) -> None:
             def progress() -> None:
-                if store:
-                    store.save_if_due(state.saved)
+                if take:
+                    take.save_if_due(key, state.saved)
                 preview(self._done(state) - 1, denoiser.newest, None, total)
 
             engine.run(state, sweeps, denoiser, denoiser.batch, progress)
@@ -116,11 +150,11 @@ class StepwiseSampler:
             for expert, sweeps in groupby(remaining, lambda sweep: min(sweep.stage, len(job.experts) - 1)):
                 with_denoiser(job, expert, engine.seed, partial(work, sweeps))
         except (Exception, comfy.model_management.InterruptProcessingException):
-            if store and self._done(state):
-                store.save(state.saved())
+            if take and self._done(state):
+                take.save(key, state.saved())
             raise
-        if store:
-            store.keep_result(state.saved)
+        if take:
+            take.save(key, state.saved(), "finished")
         self._convert(state.x, job.latent_format.process_out)
         for frame, latent in self.given.items():
             self.x[frame] = latent

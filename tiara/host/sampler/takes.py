@@ -1,8 +1,8 @@
-"""Saved runs: what the window-by-window sampler stores, and any saved run as a LATENT."""
+"""A take is a run's whole video in one file: how the window-by-window sampler stores it, and any take as a LATENT."""
 
-from pathlib import Path
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import folder_paths
 import torch
 from comfy.model_patcher import ModelPatcher
 from torch import Tensor
@@ -10,68 +10,65 @@ from torch import Tensor
 from ...sampling import store
 from ...sampling.engine import State
 from ...sampling.plan import Window
-from ...sampling.store import Saved, Store
+from ...sampling.store import Saved
 from ..models import family_of
-from ..report import notify
 from .inputs import Job, convention_of
-from .timeline import STEPS, Latent, Layout, Timeline, Track
+from .place import FOLDER, folder
+from .timeline import CUTS, LOOP, STEPS, WINDOW, Latent, Layout, Track
 
-FOLDER = "tiara_resume"
+if TYPE_CHECKING:
+    from .film import Film
+
 FORMAT = 2
 
 
-def folder() -> Path:
-    return Path(folder_paths.get_output_directory(), FOLDER)
-
-
-def store_for(key: str | None) -> Store | None:
-    return Store(folder(), key, notify) if key else None
-
-
-def saved(timeline: Timeline, windows: int, video: int, sound: int) -> Saved:
-    """`video` and `sound` count the finished latents."""
+def saved(film: "Film", finished: int | None, notes: dict[str, str]) -> Saved:
+    """`finished` counts the latent frames that are done, and is None once all are."""
+    timeline = film.timeline
     tensors = dict(zip(("video", "sound"), (track.samples for track in timeline.tracks()), strict=False))
-    unfinished = [len(timeline.references) + video, len(timeline.references) + len(timeline), sound]
-    return Saved(FORMAT, tensors | {"windows": torch.tensor(windows), "unfinished": torch.tensor(unfinished)})
-
-
-def restore(run: Saved, timeline: Timeline) -> int:
-    """Returns how many windows are done."""
-    parts = run.tensors["video"].split([len(timeline.references), len(timeline), len(timeline.guides)], dim=2)
-    timeline.references = Track(parts[0], timeline.references.mask)
-    timeline.video = Track(parts[1], timeline.video.mask)
-    timeline.guides = Track(parts[2], timeline.guides.mask)
-    if timeline.sound is not None:
-        timeline.sound = Track(run.tensors["sound"], timeline.sound.mask)
-    return int(run.tensors["windows"])
+    done, first = len(timeline) if finished is None else finished, len(timeline.references)
+    tensors["unfinished"] = torch.tensor([first + done, first + len(timeline), timeline.sound_at(done)])
+    tensors |= {f"lead.{start}": lead for start, lead in film.leads.items()}
+    notes = notes | {"window": str(film.job.family.grid.frames_in(film.job.window))}
+    return Saved(FORMAT, tensors, notes | ({"loop": "yes"} if film.director.options.loop else {}))
 
 
 def names() -> list[str]:
     """Newest first."""
-    paths = sorted(folder().glob("*finished.safetensors"), key=lambda path: path.stat().st_mtime_ns, reverse=True)
-    return [path.name for path in paths]
+    paths = folder().path.glob("*finished.safetensors")
+    return [path.name for path in sorted(paths, key=lambda path: path.stat().st_mtime_ns, reverse=True)]
 
 
-def load(model: ModelPatcher, name: str) -> Latent:
-    """An unfinished run comes with what a sampler needs to go on from it."""
+@dataclass(frozen=True)
+class Loaded:
+    latent: Latent  # if it is unfinished, with what a sampler needs to go on from it
+    seed: int | None
+    script: str
+
+
+def load(model: ModelPatcher, name: str) -> Loaded:
     if name not in names():
         raise ValueError(
             f"There is no saved run {name} in output/{FOLDER}. Press R to refresh the list, and choose another."
         )
-    run, is_finished = store.read(folder() / name), ".finished" in name
-    if run is None:
+    run, is_finished = store.read(folder().path / name), name.endswith(".finished.safetensors")
+    if run is None or run.format > FORMAT:
         raise ValueError(f"The saved run {name} is damaged. Choose another.")
     layout, latent_format = Layout(family_of(model.model, "Load Take")), model.get_model_object("latent_format")
     state = State.of(run) if run.format == 1 else None
-    video = state.x.movedim(0, 2) if state else run.tensors["video"]
-    if "sound" in run.tensors:
-        fits = layout.family.sound is not None and run.tensors["sound"].shape[1] == layout.family.sound.channels
-    else:
-        fits = video.shape[1] == latent_format.latent_channels
-    if not fits:
+    video, own = state.x.movedim(0, 2) if state else run.tensors["video"], type(latent_format).__name__
+    if run.notes.get("latents", own) != own or (state and video.shape[1] != latent_format.latent_channels):
         raise ValueError(f"The saved run {name} was made by another kind of model. Connect the model that made it.")
     if state:
-        return layout.latent([Track(latent_format.process_out(video))]) | ({} if is_finished else {STEPS: state.steps})
+        latent = layout.latent([Track(latent_format.process_out(video))]) | (
+            {} if is_finished else {STEPS: state.steps}
+        )
+    else:
+        latent = _latent(run, layout, is_finished)
+    return Loaded(latent, int(run.notes["seed"]) if "seed" in run.notes else None, run.notes.get("script", ""))
+
+
+def _latent(run: Saved, layout: Layout, is_finished: bool) -> Latent:
     first, stop, first_sound = run.tensors["unfinished"].tolist()
     spans = {"video": slice(first, stop), "sound": slice(first_sound, None)}
     tracks = []
@@ -79,7 +76,9 @@ def load(model: ModelPatcher, name: str) -> Latent:
         mask = torch.zeros_like(run.tensors[key][:, :1])
         mask[:, :, spans[key]] = 1
         tracks.append(Track(run.tensors[key], None if is_finished else mask))
-    return layout.latent(tracks)
+    leads = {int(key.removeprefix("lead.")): lead for key, lead in run.tensors.items() if key.startswith("lead.")}
+    marks = {CUTS: leads, LOOP: "loop" in run.notes, WINDOW: int(run.notes["window"])}
+    return layout.latent(tracks) | {key: value for key, value in marks.items() if value}
 
 
 class Progress:

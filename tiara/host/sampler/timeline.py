@@ -9,7 +9,9 @@ import torch
 from comfy.model_patcher import ModelPatcher
 from comfy.nested_tensor import NestedTensor
 from torch import Tensor
+from torch.nn.functional import interpolate
 
+from ...prompts.keys import Time
 from ...sampling.timeline import SoundGrid, Stretch
 from ..models import Family
 from ..report import notify
@@ -19,7 +21,26 @@ Latent = dict[str, Any]
 MAX_FRAMES = 100_000
 WINDOW = "tiara_window"  # in a LATENT: the window that made it, in video frames, for a second stage to use too
 STEPS = "tiara_steps"  # in the LATENT of an unfinished take: the steps that each frame has taken
+CUTS = "tiara_cuts"  # in a LATENT: each later shot's lead, by the latent frame at which it lies
+LOOP = "tiara_loop"  # in a LATENT whose last frame is its first again
+REDO = "tiara_redo"  # in a LATENT from Redo
 _STRIDES = {128: 8, 12: 6}  # of other families' empty latents, by their channels; the rest have 4
+
+
+@dataclass(frozen=True)
+class Redo:
+    ranges: list[tuple[Time, Time | None]]
+    fps: float  # 0 leaves it to the sampler
+    strength: float
+
+
+def resized_lead(lead: Tensor, video: Tensor) -> Tensor:
+    """Nodes that upscale a latent know nothing of the leads that ride along."""
+    return (
+        lead
+        if lead.shape[-2:] == video.shape[-2:]
+        else interpolate(lead, (lead.shape[2], *video.shape[-2:]), mode="trilinear")
+    )
 
 
 @dataclass(frozen=True)
@@ -159,6 +180,23 @@ class Timeline:
     @property
     def frames(self) -> int:
         return self.layout.family.grid.frames_in(len(self))
+
+    def sound_at(self, latent: int) -> int:
+        """The latent of the sound at which a latent frame begins."""
+        if self.sound is None or self.sound_grid is None or not latent:
+            return 0
+        return (
+            len(self.sound)
+            if latent >= len(self)
+            else self.sound_grid.latent_at(self.layout.family.grid.frames_in(latent))
+        )
+
+    def crop(self, latents: range) -> None:
+        grid = self.layout.family.grid
+        if self.sound is not None and self.sound_grid is not None:
+            start = self.sound_grid.latent_at(grid.video_frame(latents.start))
+            self.sound = self.sound[start:].resized(self.sound_grid.latents_for(grid.frames_in(len(latents))))
+        self.video = self.video[latents.start : latents.stop]
 
     def set_length(self, length: int, reads_content: bool) -> None:
         """Makes the tracks copies of this many latent frames. `reads_content` is whether denoising is partial."""

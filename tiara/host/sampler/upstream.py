@@ -11,7 +11,7 @@ _SVI = re.compile(r"(?<![a-z])svi(?![a-uw-z])", re.IGNORECASE)
 _SIZED_BY_LATENT = ("LTXVScheduler", "ModelSamplingLTXV")
 
 
-def _nodes(graph: DynamicPrompt, node_id: str) -> Iterator[tuple[str, dict[str, Any]]]:
+def nodes(graph: DynamicPrompt, node_id: str) -> Iterator[tuple[str, dict[str, Any]]]:
     """A node and all that feed it, by id. A switch counts for the side that it takes."""
     seen, waiting = set(), [node_id]
     while waiting:
@@ -29,7 +29,7 @@ def _nodes(graph: DynamicPrompt, node_id: str) -> Iterator[tuple[str, dict[str, 
 
 def loads_svi(graph: DynamicPrompt, node_id: str) -> bool:
     """Whether a LoRA is named as those of Stable Video Infinity 2 Pro are."""
-    inputs = (node["inputs"] for _, node in _nodes(graph, node_id) if node["inputs"].get("strength_model") != 0)
+    inputs = (node["inputs"] for _, node in nodes(graph, node_id) if node["inputs"].get("strength_model") != 0)
     names = (value for each in inputs for value in each.values() if isinstance(value, str))
     return any(name.endswith(".safetensors") and _SVI.search(name) and "pro" in name.lower() for name in names)
 
@@ -39,8 +39,8 @@ def check_schedule(graph: DynamicPrompt, node_id: str) -> None:
     inputs = graph.get_node(node_id)["inputs"]
     if not is_link(inputs.get("latent_image")):
         return
-    making_latent = {key for key, _ in _nodes(graph, inputs["latent_image"][0])}
-    for key, node in _nodes(graph, node_id):
+    making_latent = {key for key, _ in nodes(graph, inputs["latent_image"][0])}
+    for key, node in nodes(graph, node_id):
         link = node["inputs"].get("latent", "")
         if (
             node["class_type"] in _SIZED_BY_LATENT
@@ -52,3 +52,13 @@ def check_schedule(graph: DynamicPrompt, node_id: str) -> None:
                 f"{node['class_type']} works out the noise levels from the whole video's size, but the model sees one "
                 "window. Connect an EmptyLTXVLatentVideo of one window's length to its latent input."
             )
+
+
+def encodes_batch_as_clip(graph: DynamicPrompt, node_id: str, name: str) -> bool:
+    """Whether an input comes from a batch of pictures through VAE Encode, which takes them for frames of one clip."""
+    for kinds in (("VAEEncode", "VAEEncodeTiled"), ("ImageBatch", "BatchImagesNode")):
+        link = graph.get_node(node_id)["inputs"].get(name)
+        if not is_link(link) or graph.get_node(link[0])["class_type"] not in kinds:
+            return False
+        node_id, name = link[0], "pixels"
+    return True

@@ -1,6 +1,6 @@
 """One window after another, each an ordinary clip that begins with the end of the last."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
 from ..plan import Window, roles_of
@@ -16,19 +16,27 @@ class Blocks:
     window: int
     overlap: int
     period: int = 1  # windows start on multiples of this
+    unsettled: Set[int] = frozenset()  # frames on which a window should not end, if half of it can be kept
 
-    def windows(self, length: int, given: int = 0, has_ending: bool = False) -> Iterator[Window]:
-        """The first `given` frames are there already. The last window is only as long as it needs to be."""
-        done = given
+    def windows(self, length: int, given: int = 0, has_ending: bool = False, ahead: int = 0) -> Iterator[Window]:
+        """The first `given` frames are there already. The last window is only as long as it needs to be, and also reads
+        `ahead` frames after the end."""
+        done, end = given, length + ahead
         while done < length:
             start = max(0, done - self.overlap) // self.period * self.period
-            stop = min(length, start + self.window)
+            stop = min(end, start + self.window)
+            if stop < length:
+                earlier = range(stop, (done + stop) // 2 - 1, -self.period)
+                stop = next((each for each in earlier if each > done and each - 1 not in self.unsettled), stop)
+            if has_ending and 0 < 2 * (end - stop) < stop - done:  # a few frames cannot lead to an end picture
+                stop -= (stop - done - (end - stop)) // 2 // self.period * self.period
+            while length <= stop < end:
+                stop -= self.period
             if stop <= done:
                 raise ValueError(
                     "The context fills the whole window, so no frame is left to generate. Lower context or raise window."
                 )
-            if has_ending and 0 < 2 * (length - stop) < stop - done:  # a few frames cannot lead to an end picture
-                stop -= (stop - done - (length - stop)) // 2 // self.period * self.period
             frames = tuple(range(start, stop))
-            yield Window(frames, roles_of(frames, range(done, stop), set()), anchors=tuple(range(done - start)))
+            roles = roles_of(frames, range(done, min(stop, length)), set())
+            yield Window(frames, roles, anchors=(*range(done - start), *range(length - start, stop - start)))
             done = stop

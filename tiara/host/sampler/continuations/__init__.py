@@ -8,7 +8,7 @@ from comfy.model_patcher import ModelPatcher
 from ....sampling.plans.blocks import usual_overlap
 from ..cutter import Cond
 from .base import Continuation
-from .concat import ControlFrames, Picture, ReplacedPicture, StillPicture, Svi
+from .concat import ControlFrames, FirstAndLastPicture, Picture, ReplacedPicture, StillPicture, Svi
 from .frames import CleanFrames, CleanLatents, GuidingFrame, MotionFrames
 from .minimax import ReferenceBlocks
 from .posed import PosedFrames
@@ -49,7 +49,9 @@ def choose(model: ModelPatcher, conds: Sequence[Cond], window: int, svi: bool) -
     if "guiding_frame_index" in keys:
         return GuidingFrame, 1
     if _takes_start_picture(model, conds):
-        return Picture, short if isinstance(base, models.WAN22_Animate) else 1
+        if isinstance(base, models.WAN22_Animate):
+            return Picture, short
+        return FirstAndLastPicture if isinstance(base, models.WAN21) else Picture, 1
     if takes_clean_frames(model):
         return CleanFrames, short
     return PosedFrames, usual_overlap(window)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from comfy.latent_formats import LatentFormat
@@ -10,10 +10,14 @@ from comfy.sd import VAE
 from torch import Tensor
 
 from ....sampling.timeline import TimeGrid
-from ..clip import Clip
+from ..clip import Clip, Ending
 from ..cutter import Cond
+from ..pictures import decode, encode
+from ..timeline import Track
 
 GREY = 0.5
+# These show the first clip's start to every window, unless its continuation replaces them.
+_FIRST_START = ("time_dim_replace", "guiding_frame_index", "reference_motion")
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,64 @@ class Continuation:
     wants_vae: ClassVar[bool] = False
     has_fixed_overlap: ClassVar[bool] = False
     fades: ClassVar[bool] = False  # whether the overlap is cross-faded, or else the later window's is dropped
+    needs_picture: ClassVar[bool] = False  # whether the model was never trained to start from nothing
+
+    @property
+    def ahead(self) -> int:
+        """How many kept latent frames a window reads after those that it makes."""
+        return 1
+
+    def first_picture(self) -> Tensor | None:
+        """The start picture of the user's clip, as an opening latent frame."""
+        for cond in self.conds:
+            image, mask = cond.get("time_dim_replace", cond.get("concat_latent_image")), cond.get("concat_mask")
+            if image is not None and image.ndim == 5 and (mask is None or not mask[:, :, 0].all()):
+                return image[:1, -self.latent_format.latent_channels :, :1]
+        return None
+
+    def constants(self) -> list[Any]:
+        """What a window's result depends on, beside its clip."""
+        return [
+            type(self),
+            self.window,
+            self.overlap,
+            self.vae is not None and (type(self.vae.first_stage_model), self.vae.vae_dtype),
+        ]
+
+    def prepare(self, clip: Clip) -> None:
+        if clip.past.shape[2]:
+            self.show(clip)
+        elif clip.step.shot.lead:
+            for cond in clip.every_cond:
+                cond |= dict.fromkeys(cond.keys() & set(_FIRST_START))
+        if clip.ending:
+            self.show_ending(clip, clip.ending)
+
+    def end_picture(self, ending: Ending) -> Tensor:
+        """[batch, height, width, 3]"""
+        if ending.picture is not None:
+            return ending.picture
+        assert self.vae and ending.ends_on is not None
+        return decode(self.vae, ending.ends_on)[:, 0 if ending.is_first_frame else -1]
+
+    def end_latent(self, ending: Ending, after_grey: bool = False) -> Tensor:
+        """The end picture as a clip's last latent frame: held still, or as the first/last-frame nodes encode it."""
+        assert self.vae
+        latents = []
+        for picture in self.end_picture(ending).split(1):
+            earlier = torch.full_like(picture, GREY) if after_grey else picture
+            latents.append(encode(self.vae, torch.cat([*[earlier] * (2 * self.grid.stride), picture]))[:, :, -1:])
+        return torch.cat(latents)
+
+    def last_frames(self, ending: Ending) -> Tensor:
+        return self.end_latent(ending) if ending.kept is None else ending.kept
+
+    def show_ending(self, clip: Clip, ending: Ending) -> None:
+        """The noise mask keeps the last frames."""
+        last, samples, mask = self.last_frames(ending), clip.video.samples, clip.video.full_mask().clone()
+        samples = samples.clone() if samples.any() else self.zeros_like(samples)
+        samples[:, :, -last.shape[2] :], mask[:, :, -last.shape[2] :] = last, 0
+        clip.video = Track(samples, mask)
 
     def show(self, clip: Clip) -> None:
         """Puts the clip's past where the model looks for it."""
@@ -44,7 +106,7 @@ class Continuation:
         With no VAE it is the context as it is, with no grey.
         """
         context = clip.context
-        if self.vae is None or (clip.window.frames[0] == 0 and latents == context.shape[2]):
+        if self.vae is None or (clip.opens and latents == context.shape[2]):
             return context
         count = self.grid.frames_in(context.shape[2])
         encoded = []
@@ -53,6 +115,6 @@ class Continuation:
             grey = pictures.new_full((self.grid.frames_in(latents) - count, *pictures.shape[1:]), GREY)
             encoded.append(self.vae.encode(torch.cat([pictures, grey])))
         opening = torch.cat(encoded).to(context)
-        if clip.window.frames[0] == 0:  # it is an opening already
+        if clip.opens:  # it is an opening already
             opening[:, :, : context.shape[2]] = context
         return opening

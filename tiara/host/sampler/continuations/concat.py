@@ -1,11 +1,13 @@
 """Models that are given frames in channels beside the noise: image-to-video, SVI and VACE."""
 
+from typing import Any
+
 import comfy.utils
 import torch
 from torch import Tensor
 
-from ..clip import Clip
-from ..cutter import differs
+from ..clip import Clip, Ending
+from ..cutter import Cond, differs
 from .base import Continuation
 
 
@@ -33,18 +35,24 @@ class Picture(Continuation):
 
     name = "its last frame as a start picture"
     wants_vae = True
+    needs_picture = True
+
+    def _with_concat(self, clip: Clip) -> list[Cond]:
+        """The conditionings that take a picture. If the first clip had none, they get what the host would give them."""
+        if not any(cond.get("concat_latent_image") is not None for cond in clip.every_cond):
+            image = self.zeros_like(clip.video.samples)
+            for cond in clip.every_cond:
+                cond.update(concat_latent_image=image, concat_mask=torch.ones_like(image[:1, :1]))
+        return [cond for cond in clip.every_cond if cond.get("concat_latent_image") is not None]
 
     def show(self, clip: Clip) -> None:
         count, lead, channels = clip.context.shape[2], len(clip.references), self.latent_format.latent_channels
         conds = [cond for cond in clip.every_cond if cond.get("concat_latent_image") is not None]
         is_grey = not conds or not _is_flat(conds[0]["concat_latent_image"][:, -channels:, lead + count :][:, :, :1])
         opening = self.as_opening(clip, len(clip.video) if is_grey else count)
-        if not conds:  # the first clip had no start picture
-            image = self.zeros_like(clip.video.samples)
-            image[:, :, : opening.shape[2]] = opening
-            conds = clip.every_cond
-            for cond in conds:
-                cond.update(concat_latent_image=image, concat_mask=torch.ones_like(image[:1, :1]))
+        if not conds:
+            conds = self._with_concat(clip)
+            conds[0]["concat_latent_image"][:, :, : opening.shape[2]] = opening
         for cond in conds:
             image = cond["concat_latent_image"] = _for_batch(cond["concat_latent_image"], clip)
             if (mask := cond.get("concat_mask")) is not None:
@@ -54,6 +62,22 @@ class Picture(Continuation):
             _begin_with(
                 image[:, -channels:, lead:], mask, opening, count
             )  # a control video comes before these channels
+
+
+class FirstAndLastPicture(Picture):
+    """Wan's image-to-video models also take an end picture, whose mask has a channel for each of four video frames."""
+
+    def show_ending(self, clip: Clip, ending: Ending) -> None:
+        last = ending.kept if self.vae is None else self.end_latent(ending, after_grey=True)
+        assert last is not None
+        for cond in self._with_concat(clip):
+            image = cond["concat_latent_image"] = _for_batch(cond["concat_latent_image"], clip)
+            image[:, -last.shape[1] :, -1:] = last
+            if (mask := cond.get("concat_mask")) is not None:
+                mask = cond["concat_mask"] = mask.expand(-1, 4, -1, -1, -1).clone()
+                mask[:, 0 if self.vae is None else -1 :, -1] = 0
+        if ending.kept is not None:
+            super().show_ending(clip, ending)
 
 
 class ReplacedPicture(Picture):
@@ -71,6 +95,7 @@ class StillPicture(Continuation):
     """Stable Video Diffusion: one picture beside every frame. Its latents are single pictures already."""
 
     name = Picture.name
+    needs_picture = True
     has_fixed_overlap = True
 
     def show(self, clip: Clip) -> None:
@@ -79,10 +104,14 @@ class StillPicture(Continuation):
                 cond["concat_latent_image"] = clip.past[:, :, -1]
 
 
-class Svi(Continuation):
+class Svi(FirstAndLastPicture):
     """Stable Video Infinity 2 Pro: the first picture, the last latent frame, then zeros. Only the first is marked."""
 
     name = "the first picture and its last latent frame, as the SVI Pro LoRAs expect"
+    wants_vae = False
+
+    def constants(self) -> list[Any]:
+        return [*super().constants(), [cond["concat_latent_image"][:, :, :1] for cond in self.conds]]
 
     def show(self, clip: Clip) -> None:
         count = clip.context.shape[2]
@@ -90,7 +119,8 @@ class Svi(Continuation):
             image, mask = _for_batch(cond["concat_latent_image"], clip), cond["concat_mask"].clone()
             image = torch.where((mask >= 1).all(1, keepdim=True), self.zeros_like(image), image)  # keeps an end picture
             image[:, :, :count] = clip.context
-            image[:, :, :1], mask[:, :, :1] = original["concat_latent_image"][:, :, :1], 0
+            is_own = clip.step.shot.lead or clip.step.shot.picture is not None  # then its shot began with another
+            image[:, :, :1], mask[:, :, :1] = (clip.past if is_own else original["concat_latent_image"])[:, :, :1], 0
             cond.update(concat_latent_image=image, concat_mask=mask)
 
 
@@ -114,3 +144,14 @@ class ControlFrames(Continuation):
             mask[:, :, first] = 0
             for key, own in (("vace_frames", control), ("vace_mask", mask)):
                 cond[key] = [own, *(_for_batch(other, clip) for other in cond[key][1:])]
+
+    def show_ending(self, clip: Clip, ending: Ending) -> None:
+        last = self.last_frames(ending)
+        for cond in clip.every_cond:
+            if cond.get("vace_frames"):
+                controls, masks = (
+                    [_for_batch(each, clip) for each in cond[key]] for key in ("vace_frames", "vace_mask")
+                )
+                controls[0][:, : last.shape[1], -1:], masks[0][:, :, -1:] = last, 0
+                cond.update(vace_frames=controls, vace_mask=masks)
+        super().show_ending(clip, ending)

@@ -1,6 +1,7 @@
 """MiniMax H3: the last frames and their sound are a reference that lies at the start of the new clip."""
 
 import inspect
+from collections.abc import Iterator
 from typing import Any
 
 import comfy.ldm.minimax.model as h3
@@ -10,6 +11,7 @@ from comfy.samplers import CFGGuider
 from ...report import HostChanged
 from ..clip import Clip
 from ..cutter import every_cond
+from ..pictures import encode
 from ..timeline import Track
 from .base import Continuation
 
@@ -19,25 +21,57 @@ _MOVED_TO = "tiara_frame"  # in a reference block
 class ReferenceBlocks(Continuation):
     name = "its last frames and their sound as a reference"
 
-    def show(self, clip: Clip) -> None:
+    @property
+    def ahead(self) -> int:
+        return 2  # the shortest clip
+
+    def prepare(self, clip: Clip) -> None:
         assert clip.sound is not None
-        past = [{"resolved_frame_index": 0, "latent": clip.context}]
-        if clip.past_sound:
-            past.append(
-                {"resolved_frame_index": 0, "audio_latent": clip.sound[: clip.past_sound].samples.movedim(2, 3)}
-            )
-            if (mask := clip.sound.mask) is not None and mask[:, :, clip.past_sound :].all():
-                clip.sound = Track(clip.sound.samples)  # a mask would put clean sound where the model expects noise
+        added, last = list(self._ends(clip)), self.grid.frames_in(len(clip.video)) - 1
+        if not added:
+            return
+        if clip.sound.full_mask().any():  # a mask would put clean sound where the model expects noise
+            is_made = clip.sound.full_mask()[:, :, clip.past_sound :].all() or clip.step.follows_kept or clip.ending
+            clip.sound = Track(clip.sound.samples) if is_made else clip.sound
+        taken = {each["resolved_frame_index"] for each in added if "latent" in each}
         # A layout that is told the frame count can place a single picture at either end, and nothing else.
         places_clips = "frame_count" not in inspect.signature(h3.PackedLayout).parameters
         for cond in clip.every_cond:
-            keyframes = [*past, *(cond.get("minimax_keyframes") or ())]
-            if places_clips:
-                cond["minimax_keyframes"] = keyframes
+            own = [
+                each
+                for each in cond.get("minimax_keyframes") or ()
+                if "latent" not in each or each["resolved_frame_index"] not in taken
+            ]
+            keyframes = [*added, *own]
+            are_end_pictures = not cond.get("minimax_refs") and all(
+                each["resolved_frame_index"] in (0, last) and "latent" in each and each["latent"].shape[2] == 1
+                for each in keyframes
+            )
+            if places_clips or are_end_pictures:
+                cond.update(minimax_keyframes=keyframes, minimax_frame_count=last + 1)
             else:
                 cond["minimax_keyframes"] = None
                 cond["minimax_refs"] = [*(cond.get("minimax_refs") or ()), *map(_block, keyframes)]
                 clip.wrappers[WrappersMP.SAMPLER_SAMPLE] = _with_blocks_moved
+
+    def _ends(self, clip: Clip) -> Iterator[dict[str, Any]]:
+        """Keyframes for what the clip starts on and leads to."""
+        assert clip.sound is not None
+        shot, sound, frames = clip.step.shot, clip.sound.samples.movedim(2, 3), self.grid.frames_in(len(clip.video))
+        if clip.past.shape[2]:
+            yield {"resolved_frame_index": 0, "latent": clip.context}
+        if clip.past_sound:
+            yield {"resolved_frame_index": 0, "audio_latent": sound[..., : clip.past_sound]}
+        if clip.start_picture is not None:  # where the shot before led to it
+            frame = self.grid.frames_in(shot.lead) - 1 if shot.lead and not shot.is_cut else 0
+            yield {"resolved_frame_index": frame, "latent": clip.start_picture}
+        if clip.ending and clip.ending.kept is not None:
+            frame = self.grid.video_frame(len(clip.video) - clip.ending.kept.shape[2])
+            yield {"resolved_frame_index": frame, "latent": clip.ending.kept}
+            yield {"resolved_frame_index": frame, "audio_latent": sound[..., round(frame * h3.FRAME_RESCALE) :]}
+        elif clip.ending:
+            assert self.vae
+            yield {"resolved_frame_index": frames - 1, "latent": encode(self.vae, self.end_picture(clip.ending))}
 
 
 def _block(keyframe: dict[str, Any]) -> dict[str, Any]:

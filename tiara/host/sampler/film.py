@@ -1,0 +1,198 @@
+"""The video while it is made: cuts each window's clip out of the timeline, and writes the result back."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ...sampling import posing
+from ...sampling.plan import Role, Window
+from ...sampling.plans.shots import Shot, Step
+from ..patching.frames import Frames
+from .clip import Clip, Ending
+from .continuations import Continuation
+from .director import FIRST_FRAME, Director
+from .guides import LtxGuides, cut_keyframes
+from .inputs import Job
+from .pictures import Storyboard, decode, encode
+from .timeline import CUTS, LOOP, Latent, Track, resized_lead
+
+DECODED_BEFORE = 3  # latent frames that a causal VAE gets before one whose picture is wanted
+
+
+class Film:
+    def __init__(self, job: Job, director: Director, continuation: Continuation) -> None:
+        self.job, self.director, self.continuation = job, director, continuation
+        timeline = self.timeline = job.timeline
+        self.guides = LtxGuides(job.conds, timeline) if len(timeline.guides) else None
+        self.storyboard = Storyboard(director.pictures, continuation.vae, timeline.video.samples)
+        self.leads = {shot.frames.start: self._lead(shot) for shot in director.shots if shot.lead}
+        self.own_masks = [timeline.video.mask, None if timeline.sound is None else timeline.sound.mask]
+        self._after = {
+            span.stop: timeline.video.samples[:, :, max(0, span.stop - DECODED_BEFORE) : span.stop + 1].clone()
+            for span in director.spans or ()
+        }
+        if director.redo:
+            self._set_masks(
+                [
+                    track.full_mask() * own.view(-1, *[1] * (track.samples.ndim - 3))
+                    for track, own in zip((timeline.video, timeline.sound), director.redo_masks(), strict=False)
+                    if track is not None
+                ]
+            )
+
+    def _set_masks(self, masks: list[Tensor | None] | list[Tensor]) -> None:
+        self.timeline.video = replace(self.timeline.video, mask=masks[0])
+        if self.timeline.sound is not None:
+            self.timeline.sound = replace(self.timeline.sound, mask=masks[1])
+
+    def _lead(self, shot: Shot) -> Tensor:
+        """As an earlier sampler made it, or else like the shot's first frame."""
+        video, first = self.timeline.video.samples, shot.frames.start + shot.lead
+        if (earlier := self.job.latent.get(CUTS, {}).get(shot.frames.start)) is not None:
+            return resized_lead(earlier, video).clone()
+        return video[:, :, [first] * shot.lead]
+
+    @contextmanager
+    def showing(self, shot: Shot) -> Iterator[None]:
+        """Meanwhile the timeline holds the shot's lead, in place of the end of the shot before."""
+        under = self.timeline.video.samples[:, :, shot.frames.start : shot.frames.start + shot.lead]
+        kept = under.clone()
+        under.copy_(self.leads.get(shot.frames.start, kept))
+        try:
+            yield
+        finally:
+            if shot.lead:
+                self.leads[shot.frames.start] = under.clone()
+            under.copy_(kept)
+
+    def _sound_span(self, window: Window) -> slice:
+        timeline, grid = self.timeline, self.job.family.grid
+        if timeline.sound is None or timeline.sound_grid is None:
+            return slice(0, 0)
+        start = timeline.sound_grid.latent_at(grid.video_frame(window.frames[0]))
+        count = timeline.sound_grid.latents_for(grid.frames_in(len(window.frames)))
+        if len(window.frames) == timeline.own and abs(timeline.own_sound - count) <= 1:
+            count = timeline.own_sound  # an encoder rounds in another way than the empty latent's node
+        is_last = window.frames[-1] == len(timeline) - 1
+        return slice(start, len(timeline.sound) if is_last else min(len(timeline.sound), start + count))
+
+    def _heard(self, step: Step, before: Step | None) -> int:
+        """The first latent of the sound that a window writes."""
+        first = max(step.kept.start, step.shot.frames.start + step.shot.lead)
+        if before and before.window.frames[-1] + 1 == before.kept.stop == first:
+            heard = self._sound_span(before.window).stop
+        elif step.follows_kept or first > step.shot.given:
+            heard = self.timeline.sound_at(first)
+        else:
+            heard = self.timeline.given_sound
+        return max(heard, self._sound_span(step.window).start)
+
+    def has_work(self, step: Step) -> bool:
+        timeline, first = self.timeline, max(step.kept.start, step.shot.frames.start + step.shot.lead)
+        wanted = [timeline.video[first : step.window.written[-1] + 1]]
+        if timeline.sound is not None:
+            wanted.append(timeline.sound[self._heard(step, None) : self._sound_span(step.window).stop])
+        return any(track.full_mask().any() for track in wanted)
+
+    def cut(self, step: Step, before: Step | None, shown: range, past_noise: Callable[[], Tensor]) -> Clip:
+        job, timeline, window, shot = self.job, self.timeline, step.window, step.shot
+        starts_on_picture = shot.picture is not None and step.kept.start == shot.frames.start + shot.given
+        if starts_on_picture and shot.given:
+            timeline.video.samples[:, :, shot.frames.start] = self.storyboard.opening(shot.picture)[:, :, 0]
+        if step.is_staging and (first := self.continuation.first_picture()) is not None:
+            timeline.video.samples[:, :, shot.frames.start : shot.frames.start + 1] = first
+        video, references = timeline.video[list(window.frames)], timeline.references
+        if timeline.is_empty:  # the host treats an empty latent in its own way
+            video, references = (
+                replace(track, samples=torch.zeros_like(track.samples)) for track in (video, references)
+            )
+        if video.mask is not None:  # the continuation decides how frames that are only read are shown
+            is_free = [
+                role is not Role.WRITE or frame < shown.start
+                for frame, role in zip(window.frames, window.roles, strict=True)
+            ]
+            video.mask[:, :, is_free] = 1
+        span, lead = self._sound_span(window), len(references)
+        frames = Frames(
+            range(window.frames[0], window.frames[-1] + 1 + lead), anchors=tuple(lead + each for each in window.anchors),
+            written=shown, times=shot.times[:1] if step.is_staging and shot.times else shot.times,
+        )  # fmt: skip
+        is_new_shot = shot.is_cut and window.frames[0] == shot.frames.start
+        sound = None if timeline.sound is None else timeline.sound[span]
+        past_sound = self._heard(step, before) - span.start
+        if sound is not None and is_new_shot:  # under its lead lies the sound of the shot before
+            is_other_shots = torch.arange(len(sound)).view(-1, *[1] * (sound.samples.ndim - 3)) < past_sound
+            mask = None if sound.mask is None else torch.where(is_other_shots, sound.mask[:, :, -1:], sound.mask)
+            sound, past_sound = Track(sound.samples.masked_fill(is_other_shots, 0), mask), 0
+        clip = Clip(
+            step, frames, timeline.layout, [expert.guider for expert in job.experts],
+            [cutter.cut(window.frames) for cutter in job.cutters], job.sigmas,
+            references, video, timeline.guides, sound,
+            past=timeline.video.samples[:, :, shot.frames.start : window.written[0]],
+            past_sound=past_sound, past_noise=past_noise,
+            ending=self._ending(step) if step.has_ending else None,
+            start_picture=self.storyboard.opening(shot.picture) if starts_on_picture and not shot.given else None,
+        )  # fmt: skip
+        if not job.is_whole:
+            clip.guides = self.guides.cut(window, clip.every_cond) if self.guides else clip.guides
+            for cond in clip.every_cond:
+                if cond.get("minimax_keyframes"):
+                    cut_keyframes(cond, window, timeline)
+        return clip
+
+    def _ending(self, step: Step) -> Ending:
+        video = self.timeline.video.samples
+        if ahead := step.window.having(Role.AHEAD):
+            return Ending(kept=video[:, :, list(ahead)], ends_on=self._after[ahead[0]])
+        if step.shot.end_picture == FIRST_FRAME:
+            if step.kept.start == 0:
+                raise ValueError("A loop of one window needs a start picture. Give it one, or make the video longer.")
+            return Ending(ends_on=video[:, :, : self.director.lead].clone(), is_first_frame=True)
+        assert step.shot.end_picture is not None
+        return Ending(picture=self.storyboard.pixels(step.shot.end_picture))
+
+    def write(self, step: Step, before: Step | None, clip: Clip, made: list[Tensor]) -> None:
+        timeline, window, (video, *sound) = self.timeline, step.window, made
+        lead, count, written = len(clip.references), len(window.having(Role.CONTEXT)), step.kept
+        if step.is_staging:
+            assert self.continuation.vae
+            last = decode(self.continuation.vae, video[:, :, lead : lead + len(window.frames)])[:, -1:]
+            timeline.video.samples[:, :, window.frames[0]] = torch.cat(
+                [encode(self.continuation.vae, each) for each in last]
+            )[:, :, 0]
+            return
+        if window.frames[0] == 0 and not self.director.redo:
+            timeline.references = replace(timeline.references, samples=video[:, :, :lead])
+        if self.job.is_whole:
+            timeline.guides = replace(timeline.guides, samples=video[:, :, lead + len(timeline) :])
+        video, own = video[:, :, lead:], timeline.video[window.frames[0] : written[-1] + 1]
+        if self.continuation.fades:
+            generated = torch.tensor(window.frames[:count]).view(-1, 1, 1) >= step.shot.frames.start + step.shot.given
+            own.samples[:, :, :count].lerp_(
+                video[:, :, :count], posing.fade_in(count) * generated * own[:count].full_mask()
+            )
+        own.samples[:, :, count:] = video[:, :, count : count + len(written)]
+        if timeline.sound is not None:
+            span, heard = self._sound_span(window), self._heard(step, before)
+            stop = span.stop if written[-1] == window.frames[-1] else timeline.sound_at(written.stop)
+            track, new = timeline.sound[heard:stop], sound[0][:, :, heard - span.start : stop - span.start]
+            track.samples.copy_(new.where(track.full_mask() != 0, track.samples))
+
+    def result(self) -> Latent:
+        timeline, leads = self.timeline, dict(self.leads)
+        self._set_masks(self.own_masks)
+        if self.director.shown:
+            shown = self.director.shown_latents
+            if shown.start in leads:
+                timeline.video.samples[:, :, shown.start : shown.start + self.director.lead] = leads[shown.start]
+            timeline.crop(shown)
+            leads = {
+                start - shown.start: lead
+                for start, lead in leads.items()
+                if shown.start < start < shown.stop - lead.shape[2]
+            }
+        marks = {CUTS: leads, LOOP: self.director.options.loop}
+        return self.job.result() | {key: value for key, value in marks.items() if value}
