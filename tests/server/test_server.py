@@ -1,7 +1,7 @@
 """The real server, started as the demo command starts it."""
 
 import json
-import random
+import re
 import time
 from pathlib import Path
 
@@ -44,7 +44,7 @@ def test_the_demo_follows_its_script(server):
 def test_a_pasted_story_drives_the_stock_sampler(server):
     graph = server.graph(DEMO)
     inputs_of(graph, "TiARA_PromptSplit")["script"] = (
-        "{“0”: “At noon, a red box stands still on grass”,\r\n“24”: “a red box stands still on grass at night <lora:x:1>”}"
+        "{“0”: “At noon, a red box stands still on grass”,\r\n“24”: “a red box stands still on grass at night <hypernet:x:1>”}"
     )
     inputs_of(graph, "TiARA_PromptSplit")["transition"] = 0.5
     inputs_of(graph, "EmptyHunyuanLatentVideo")["length"] = 29
@@ -59,7 +59,7 @@ def test_a_pasted_story_drives_the_stock_sampler(server):
     outputs = server.run(graph)
     seen = judge.read(torch.nn.functional.avg_pool2d(pixels(server.video(outputs)).permute(3, 0, 1, 2) / 127.5 - 1, 4))
     assert (seen.time[0], seen.time[-1]) == ("at noon", "at night")
-    assert "no LoRA was loaded" in json.dumps(outputs)
+    assert "no hypernetworks" in json.dumps(outputs)
 
 
 def test_errors_reach_the_user(server):
@@ -112,33 +112,53 @@ def test_the_node_contract_only_grows(server):
         )
 
 
-def test_a_killed_server_resumes_to_the_same_video(server, tmp_path):
-    """Five minutes and ten prompts. Each kill comes at a random moment after a new save."""
-    graph = server.graph(DEMO)
-    scenes = [
-        f"a red ball moves {way} on {place} at {hour}"
-        for way, place, hour in zip(
-            ["left", "up"] * 5, ["grass", "sand", "water"] * 4, ["noon", "night"] * 5, strict=False
-        )
-    ]
-    inputs_of(graph, "TiARA_PromptSplit").update(script="\n".join(scenes), seconds_per_prompt=30)
-    inputs_of(graph, "TiARA_QueueSampler").update(steps=16, cfg=1, solver="dpmpp_2m")
-    decode, save = inputs_of(graph, "VAEDecode"), inputs_of(graph, "SaveVideo")
-    graph["decode"] = {"class_type": "TiARA_DecodeLong", "inputs": decode | {"fps": 16}}
-    save["video"] = ["decode", 0]
-    whole = pixels(server.video(server.run(graph)))
-    assert len(whole) == 4801
+def test_each_edit_of_a_film_costs_only_what_it_changed(tmp_path):
+    """A minute of eight scenes, with two cuts and two pictures. It is rerolled, redone, killed and extended."""
+    server, places = Server(tmp_path, *ON_CPU), ["grass at noon", "sand at sunset", "water at night"]
 
-    broken, rng = Server(tmp_path, *ON_CPU), random.Random(0)
-    for _ in range(2):
-        saves = {path.stat().st_mtime_ns for path in tmp_path.glob("output/*/*.safetensors")}
-        with broken:
-            job = broken.queue(graph)
-            while not {path.stat().st_mtime_ns for path in tmp_path.glob("output/*/*.unfinished.safetensors")} - saves:
-                assert not broken.request(f"/history/{job}"), "the run ended before it was saved"
-                time.sleep(0.05)
-            time.sleep(rng.uniform(0, 1))
-    with broken:
-        resumed = pixels(broken.video(broken.run(graph)))
-    assert "Resuming a saved run" in broken.log.read_text()
-    assert torch.equal(resumed, whole)
+    def filmed(reroll="", end=60, redo=False):
+        graph = server.graph(ROOT / "workflows" / "demo_film.json")
+        flags = {1: reroll, 2: " --cut", 4: " --picture 1", 6: " --cut --picture 2"}
+        times = [f"{7.5 * index}s" for index in range(7)] + [f"52.5s-{end}s"]
+        lines = (
+            f"{time}: a big ball moves right on {places[i % 4 % 3]}{flags.get(i, '')}" for i, time in enumerate(times)
+        )
+        inputs_of(graph, "TiARA_Story")["script"], inputs_of(graph, "TiARA_Redo")["ranges"] = (
+            "\n".join(lines),
+            "20s-23s",
+        )
+        if not redo:
+            inputs_of(graph, "TiARA_DecodeLong")["samples"] = inputs_of(graph, "TiARA_Redo")["samples"]
+        return graph
+
+    def run(graph):
+        start = len(server.log.read_text())
+        video = pixels(server.video(server.run(graph)))
+        return video, re.findall(r"Reused (\d+) of (\d+) windows.*sampled (.*)\.", server.log.read_text()[start:])
+
+    def changed(a, b):
+        """The first and the last second that differs by more than the video codec does."""
+        frames = ((a.float() - b[: len(a)]).abs().mean((1, 2, 3)) > 1.5).nonzero()[:, 0] / 16
+        return float(frames.min()), float(frames.max())
+
+    with server:
+        first, reused = run(filmed())
+        assert len(first) == 961 and not reused
+        rerolled, reused = run(filmed(" --seed 7"))
+        assert [sampled for *_, sampled in reused] == ["7.5s-15.0s"]
+        assert changed(first, rerolled)[0] > 7.4 and changed(first, rerolled)[1] < 15.1
+        redone, reused = run(filmed(" --seed 7", redo=True))
+        assert changed(rerolled, redone)[0] > 19.5 and changed(rerolled, redone)[1] < 24
+        windows = len(list(tmp_path.glob("output/*/windows/*.safetensors")))
+        server.queue(filmed(" --seed 7", 100, redo=True))
+        while len(list(tmp_path.glob("output/*/windows/*.safetensors"))) < windows + 4:
+            time.sleep(0.01)
+    with server:
+        longer, (film, retake) = run(filmed(" --seed 7", 100, redo=True))
+        assert 64 < float(film[2].partition("s")[0]) < 100 and retake[2] == "nothing"
+        assert len(longer) == 1601
+        assert (redone[:900].float() - longer[:900]).abs().mean((1, 2, 3)).max() < 1.5
+        fresh = filmed(" --seed 7", 100, redo=True)
+        for node in fresh.values():
+            node["inputs"] |= {"resume": False} if "resume" in node["inputs"] else {}
+        assert torch.equal(run(fresh)[0], longer)
