@@ -7,8 +7,9 @@ import vaes
 from comfy_extras import nodes_wan
 from comfyui_tiara.nodes import story, takes, video
 from comfyui_tiara.tiara.host.media import decode
+from comfyui_tiara.tiara.host.sampler.takes import names
 from comfyui_tiara.tiara.host.sampler.timeline import CUTS
-from drive import ksample, node, sample, stock
+from drive import ksample, node, sample, stock, tracks
 from films import PICTURES, film, loaded
 from kinds import KINDS
 
@@ -142,6 +143,14 @@ def test_a_loop_leads_back_to_its_first_frame_and_prompt(name):
     assert a.shape[2] - 2 in differing(a, b)  # though both start on one picture, and a cut lies between
 
 
+@pytest.mark.parametrize(
+    "name, flag", [("wan22_i2v", ""), ("wan_5b", ""), ("wan", " --picture 1"), ("minimax", " --picture 1")]
+)
+def test_a_loop_of_one_window_leads_to_its_start_picture(name, flag):
+    plain, looped = (make(name, f"0s-1.5s: a fox{flag}", loop=loop) for loop in (False, True))
+    assert len(looped.calls) == 2 and not looped.equals(plain)
+
+
 @every
 def test_a_range_is_that_part_of_the_film(name):
     text = "0s: a fox\n6s: an owl --cut\n12s: a branch"
@@ -152,6 +161,7 @@ def test_a_range_is_that_part_of_the_film(name):
     )
     assert torch.equal(whole.tracks[0][:, :, start : start + count - 4], part.tracks[0][:, :, :-4])
     assert 2 <= seconds_of(name, count, fps) < 3.5 and abs(seconds_of(name, start + 1, fps) - 8) < 0.8
+    assert torch.equal(tracks(node(takes.LoadTake, model=loaded(name)[0], take=names()[0]))[0], part.tracks[0])
     later = film(name, text)
     assert later.equals(whole) and len(part.calls) <= 6 and len(later.calls) == len(whole.calls) - len(part.calls) + 1
 
@@ -205,6 +215,7 @@ def test_mistakes_are_named_before_any_sampling():
         (lambda: make("wan", "0s: a fox\n2s: an owl --picture 4"), "Line 2 .*no picture 4"),
         (lambda: make("wan", "a fox --picture 1", vae=None), "sampler's vae"),
         (lambda: make("wan", "0s: a fox\n2s: an owl --cut\n2.1s: a fox --cut"), "Line 3 .*too close"),
+        (lambda: make("wan", "0s-1s: a fox", loop=True), "Write --picture 1"),
         (lambda: make("wan", "a fox", only="1s-2s", loop=True), "Empty only"),
         (lambda: make("wan", "a fox", script_follows_clip=True), "no clip to follow"),
         (lambda: ksample(model, torch.zeros(1, 16, 20, 4, 4), flagged), "Line 2 .*Use the Long Sampler"),

@@ -84,7 +84,7 @@ class ClipSampler:
         sound = self.job.timeline.sound
         if sound is None or not sound.full_mask().any():
             return ()
-        edges = {0, len(self.job.timeline), *(edge for step in steps for edge in (_shown(step).start, step.kept.stop))}
+        edges = {0, len(self.job.timeline), *(edge for step in steps for edge in (step.shown.start, step.kept.stop))}
         return tuple(range(*pair) for pair in pairwise(sorted(edges)))
 
     def _experts(self, own: Loras) -> list[Expert]:
@@ -138,7 +138,8 @@ class ClipSampler:
 
         def state() -> Saved:
             assert saved
-            finished = self.steps[done - 1].kept.stop if done < len(self.steps) else None
+            is_whole = done == len(self.steps) or self.director.redo  # a video that is being redone has no gap
+            finished = None if is_whole else 0 if self.director.shown else self.steps[done - 1].kept.stop
             return takes.saved(self.film, finished, {"uses": json.dumps(list(map(reuse.file_of, saved.keys)))})
 
         def name() -> str:
@@ -158,18 +159,19 @@ class ClipSampler:
             if saved and done:
                 saved.take.save(name(), state())
             raise
-        if saved:
-            saved.take.save(name(), state(), "finished")
         if saved and any(saved.reused):
             made = [step for step in self.steps if self.film.has_work(step)]
-            notify([reuse.summary(saved.reused, [self.director.seconds(_shown(step)) for step in made])])
-        return self.film.result()
+            notify([reuse.summary(saved.reused, [self.director.seconds(step.shown) for step in made])])
+        result = self.film.finish()
+        if saved:
+            saved.take.save(name(), state(), "finished")
+        return result
 
     def _make(self, index: int, preview: Preview, saved: reuse.SavedWindows | None, constants: str) -> None:
         step, before = self.steps[index], self.steps[index - 1] if index else None
         if not self.film.has_work(step):
             return
-        clip = self.film.cut(step, before, _shown(step), partial(self.noises.of_context, step, before))
+        clip = self.film.cut(step, before, partial(self.noises.of_context, step, before))
         drawn, seeds = self.noises.draw(step, clip.tracks()), self.noises.solver_seeds(step)
         taken = self.director.skipped_steps or self.progress.taken(step.window)
         share = self.progress.missing_noise(step.window) if self.progress.taken(step.window) else None
@@ -208,8 +210,3 @@ class ClipSampler:
         window = replace(clip.window, frames=(), roles=()), [role.name for role in clip.window.roles], clip.opens
         ends = clip.ending, clip.start_picture, clip.step.follows_kept
         return [conds, clip.tracks(), past, window, ends, [each.sigmas for each in self.job.experts], form.constants()]
-
-
-def _shown(step: Step) -> range:
-    """The frames of the video that come from this window."""
-    return range(max(step.kept.start, step.shot.frames.start + step.shot.lead), step.kept.stop)

@@ -118,6 +118,10 @@ class Director:
                     )
                 opens[end] = Shot(range(0), is_cut=own.cut, picture=own.picture, times=range(hold.start, frames))
             elif not own.cut and hold.start < frames + self.grid.stride:
+                if self.options.loop:
+                    raise ScriptError(
+                        hold.line, "a loop ends on its first frame. Remove this --picture, or turn loop off."
+                    )
                 opens[self.length] = Shot(range(0), picture=own.picture)  # the video ends on it
         if first is not None and not self.offset and timeline.given:
             raise ScriptError(self.holds[0].line, "the video starts with start_latent. Remove that, or this --picture.")
@@ -181,10 +185,7 @@ class Director:
                 yield from shots.steps(blocks, shot, settings, span, ahead, has_ending and own.stop == self.length)
 
     def is_needed(self, step: Step) -> bool:
-        return (
-            self.shown is None
-            or max(step.kept.start, step.shot.frames.start + step.shot.lead) < self.shown_latents.stop
-        )
+        return self.shown is None or step.shown.start < self.shown_latents.stop
 
     @property
     def shown_latents(self) -> range:

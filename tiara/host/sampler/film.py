@@ -81,7 +81,7 @@ class Film:
 
     def _heard(self, step: Step, before: Step | None) -> int:
         """The first latent of the sound that a window writes."""
-        first = max(step.kept.start, step.shot.frames.start + step.shot.lead)
+        first = step.shown.start
         if before and before.window.frames[-1] + 1 == before.kept.stop == first:
             heard = self._sound_span(before.window).stop
         elif step.follows_kept or first > step.shot.given:
@@ -91,13 +91,13 @@ class Film:
         return max(heard, self._sound_span(step.window).start)
 
     def has_work(self, step: Step) -> bool:
-        timeline, first = self.timeline, max(step.kept.start, step.shot.frames.start + step.shot.lead)
+        timeline, first = self.timeline, step.shown.start
         wanted = [timeline.video[first : step.window.written[-1] + 1]]
         if timeline.sound is not None:
             wanted.append(timeline.sound[self._heard(step, None) : self._sound_span(step.window).stop])
         return any(track.full_mask().any() for track in wanted)
 
-    def cut(self, step: Step, before: Step | None, shown: range, past_noise: Callable[[], Tensor]) -> Clip:
+    def cut(self, step: Step, before: Step | None, past_noise: Callable[[], Tensor]) -> Clip:
         job, timeline, window, shot = self.job, self.timeline, step.window, step.shot
         starts_on_picture = shot.picture is not None and step.kept.start == shot.frames.start + shot.given
         if starts_on_picture and shot.given:
@@ -111,14 +111,14 @@ class Film:
             )
         if video.mask is not None:  # the continuation decides how frames that are only read are shown
             is_free = [
-                role is not Role.WRITE or frame < shown.start
+                role is not Role.WRITE or frame < step.shown.start
                 for frame, role in zip(window.frames, window.roles, strict=True)
             ]
             video.mask[:, :, is_free] = 1
         span, lead = self._sound_span(window), len(references)
         frames = Frames(
             range(window.frames[0], window.frames[-1] + 1 + lead), anchors=tuple(lead + each for each in window.anchors),
-            written=shown, times=shot.times[:1] if step.is_staging and shot.times else shot.times,
+            written=step.shown, times=shot.times[:1] if step.is_staging and shot.times else shot.times,
         )  # fmt: skip
         is_new_shot = shot.is_cut and window.frames[0] == shot.frames.start
         sound = None if timeline.sound is None else timeline.sound[span]
@@ -148,9 +148,16 @@ class Film:
         if ahead := step.window.having(Role.AHEAD):
             return Ending(kept=video[:, :, list(ahead)], ends_on=self._after[ahead[0]])
         if step.shot.end_picture == FIRST_FRAME:
-            if step.kept.start == 0:
-                raise ValueError("A loop of one window needs a start picture. Give it one, or make the video longer.")
-            return Ending(ends_on=video[:, :, : self.director.lead].clone(), is_first_frame=True)
+            mask, first = self.timeline.video.mask, video[:, :, : self.director.lead].clone()
+            if step.shot.picture is not None and step.kept.start == 0:
+                first = self.storyboard.opening(step.shot.picture)
+            elif step.kept.start == 0 and (mask is None or mask[:, :, 0].all()):  # this window is yet to make it
+                if (picture := self.continuation.first_picture()) is None:
+                    raise ValueError(
+                        "A loop of one window needs a start picture. Write --picture 1, or make the video longer."
+                    )
+                first = picture.expand(len(video), -1, -1, -1, -1)
+            return Ending(ends_on=first, is_first_frame=True)
         assert step.shot.end_picture is not None
         return Ending(picture=self.storyboard.pixels(step.shot.end_picture))
 
@@ -181,15 +188,16 @@ class Film:
             track, new = timeline.sound[heard:stop], sound[0][:, :, heard - span.start : stop - span.start]
             track.samples.copy_(new.where(track.full_mask() != 0, track.samples))
 
-    def result(self) -> Latent:
-        timeline, leads = self.timeline, dict(self.leads)
+    def finish(self) -> Latent:
+        """Leaves the timeline as the sampler hands it on."""
+        timeline, leads = self.timeline, self.leads
         self._set_masks(self.own_masks)
         if self.director.shown:
             shown = self.director.shown_latents
             if shown.start in leads:
                 timeline.video.samples[:, :, shown.start : shown.start + self.director.lead] = leads[shown.start]
             timeline.crop(shown)
-            leads = {
+            leads = self.leads = {
                 start - shown.start: lead
                 for start, lead in leads.items()
                 if shown.start < start < shown.stop - lead.shape[2]

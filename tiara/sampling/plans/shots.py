@@ -44,6 +44,11 @@ class Step:
     follows_kept: bool = False  # whether its context is to stay exactly as it is
     is_staging: bool = False
 
+    @property
+    def shown(self) -> range:
+        """The frames of the video that come from this window."""
+        return range(max(self.kept.start, self.shot.frames.start + self.shot.lead), self.kept.stop)
+
 
 def steps(
     blocks: Blocks, shot: Shot, settings: Sequence[Setting], span: range | None, ahead: int, has_ending: bool
