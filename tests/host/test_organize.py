@@ -1,9 +1,11 @@
 """Prompt Organize with a real, very small language model, which is downloaded on first use."""
 
 import gc
+import json
 
 import pytest
 from comfyui_tiara.nodes import prompts
+from comfyui_tiara.tiara import pretrained
 from comfyui_tiara.tiara.prompts.script import parse
 from transformers import PreTrainedModel
 
@@ -38,3 +40,19 @@ def test_shared_text_and_line_numbers_come_through():
         parse(organized, 16)
     with pytest.raises(ValueError, match=r"Line 3 \(9-5s: an owl\)"):
         prompts.PromptOrganize.execute("0s: a fox\n\n9-5s: an owl", "")
+
+
+def test_code_that_comes_with_a_model_is_not_run(tmp_path, monkeypatch):
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    config = {
+        "model_type": "own",
+        "trust_remote_code": True,
+        "auto_map": {"AutoConfig": "own.Config", "AutoModel": "own.Model"},
+    }
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(ValueError, match="custom code"):
+        pretrained.model("AutoModel", str(tmp_path))
+    monkeypatch.setattr("transformers.__version__", "4.57.1")
+    with pytest.raises(RuntimeError, match="transformers>=5.5"):
+        prompts.PromptOrganize.execute(SCRIPT, str(tmp_path))
+    assert not (tmp_path / "ran").exists() and prompts.PromptOrganize.execute(SCRIPT, "").args[0]

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate, normalize
 
+from .. import pretrained
+
 SIDE = 224
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 CLIP = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
@@ -15,14 +17,11 @@ Scores = dict[str, list[float]]
 
 
 def _load(name: str, role: str, device: torch.device, with_text: bool = False) -> tuple[Any, Any]:
-    """Code that comes with a model is never run."""
-    from transformers import AutoModel, AutoTokenizer  # slow to import
-
     try:
-        model = AutoModel.from_pretrained(name, trust_remote_code=False)
+        model = pretrained.model("AutoModel", name)
         if with_text != (model.config.model_type == "clip") or not (with_text or hasattr(model.config, "patch_size")):
             raise ValueError(f"it is a {model.config.model_type} model")
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False) if with_text else None
+        tokenizer = pretrained.tokenizer(name) if with_text else None
     except (OSError, ValueError) as error:
         raise ValueError(
             f"{name} could not be loaded ({str(error).splitlines()[0]}). Give the folder or Hugging Face name of {role}."

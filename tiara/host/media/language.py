@@ -2,16 +2,16 @@
 
 import gc
 from collections.abc import Sequence
-from typing import Any
 
 import comfy.model_management
 import comfy.utils
 
+from ... import pretrained
 from ...prompts import organize
 
 
 def ask(name: str, prompts: Sequence[str], components: Sequence[str]) -> list[str]:
-    """`name` is a folder, or a name on the Hugging Face hub. Code that comes with a model is never run."""
+    """`name` is a folder, or a name on the Hugging Face hub."""
     try:
         return _answers(name, prompts, components)
     finally:
@@ -20,14 +20,12 @@ def ask(name: str, prompts: Sequence[str], components: Sequence[str]) -> list[st
 
 
 def _answers(name: str, prompts: Sequence[str], components: Sequence[str]) -> list[str]:
-    from transformers import AutoModelForCausalLM, AutoTokenizer  # slow to import
-
     device = comfy.model_management.text_encoder_device()
     try:
-        tokenizer: Any = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer = pretrained.tokenizer(name)
         if not tokenizer.chat_template:
             raise ValueError("it has no chat template")
-        model: Any = AutoModelForCausalLM.from_pretrained(name, trust_remote_code=False)
+        model = pretrained.model("AutoModelForCausalLM", name)
     except (OSError, ValueError) as error:
         raise ValueError(
             f"The language model {name} could not be loaded ({str(error).splitlines()[0]}). "
