@@ -7,7 +7,6 @@ from typing import Any
 from .methods import Method
 from .trials import Trial
 
-WEIGHTS = ("shared", "per_frame")
 TEN, FORTY = 293, 1161  # times the trained length, in frames
 TUNING = range(1000, 1006)  # stories; those reported count from 0
 TARGETS = ("lost subject", "colour drift", "jerk", "disobeyed")
@@ -36,9 +35,9 @@ CANDIDATES = {
     ],
     "plain FIFO": _grid("queue", preset=("fifo",), steps=(16, 28), cfg=(2.0, 3.0), eta=(0.0, 1.0)),
 }
-# What `quality tune` finds, for each set of weights.
+# What `quality tune` finds.
 _ANCESTRAL = {"sampler": "euler_ancestral"}
-_SHARED_PEERS = {
+PEERS = {
     "one long KSampler run": Method("long", {"steps": 40, "cfg": 3.0} | _ANCESTRAL),
     "context windows": Method(
         "windows", {"steps": 16, "overlap": 12, "schedule": "standard_uniform", "cfg": 3.0} | _ANCESTRAL
@@ -46,19 +45,10 @@ _SHARED_PEERS = {
     "chained clips": Method("chained", {"steps": 14, "overlap": 24, "cfg": 2.0} | _ANCESTRAL),
     "plain FIFO": Method("queue", {"preset": "fifo", "steps": 28, "cfg": 3.0, "eta": 1.0}),
 }
-_PER_FRAME_CHANGES: dict[str, dict[str, Any]] = {
-    "one long KSampler run": {"cfg": 2.0},
-    "chained clips": {"cfg": 3.0},
-    "plain FIFO": {"steps": 16, "cfg": 2.0},
-}
-PEERS = {
-    "shared": _SHARED_PEERS,
-    "per_frame": {name: peer.but(**_PER_FRAME_CHANGES.get(name, {})) for name, peer in _SHARED_PEERS.items()},
-}
 
 
-def tuning(weights: str, peer: str) -> list[Trial]:
-    return [Trial(method, weights, TEN, TUNING, seeds=4) for method in CANDIDATES[peer]]
+def tuning(peer: str) -> list[Trial]:
+    return [Trial(method, "shared", TEN, TUNING, seeds=4) for method in CANDIDATES[peer]]
 
 
 def _trials(methods: dict[str, Method], weights: str, frames: int, stories: int, seeds: int) -> dict[str, Trial]:
@@ -68,7 +58,7 @@ def _trials(methods: dict[str, Method], weights: str, frames: int, stories: int,
 
 _OURS = {"Queue": QUEUE, "Queue + both": DEFAULT_GRAPH}
 HEADLINE = _trials(
-    PEERS["shared"] | _OURS | {"Queue + both, eta 1": DEFAULT_GRAPH.but(eta=1.0)}, "shared", TEN, stories=24, seeds=4
+    PEERS | _OURS | {"Queue + both, eta 1": DEFAULT_GRAPH.but(eta=1.0)}, "shared", TEN, stories=24, seeds=4
 )
 
 
@@ -76,7 +66,7 @@ HEADLINE = _trials(
 AT_FORTY = _trials(
     {name: HEADLINE[name].method for name in ("chained clips", "plain FIFO", "Queue + both")}, "shared", FORTY, 6, 4
 )
-PER_FRAME = _trials(PEERS["per_frame"] | {"Queue + both": DEFAULT_GRAPH, "History": HISTORY}, "per_frame", TEN, 6, 4)
+PER_FRAME = _trials({"Queue + both": DEFAULT_GRAPH, "History": HISTORY}, "per_frame", TEN, 6, 4)
 PER_FRAME["History, on the shared weights"] = replace(PER_FRAME["History"], weights="shared")
 
 _FEW = {"steps": 4, "cfg": 1.0}

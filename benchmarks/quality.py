@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from . import charts, contest
-from .contest import TARGETS, TEN, WEIGHTS
+from .contest import TARGETS, TEN
 from .stories import MEASURES
 from .timing import heading, mean_and_error, row
 from .trials import PAPERS, Results, Trial
@@ -40,12 +40,12 @@ def excess(results: Results, trial: Trial) -> Tensor:
     return means.where(torch.stack(enough), torch.inf)
 
 
-def tune(results: Results, weights: str, workers: int) -> None:
+def tune(results: Results, workers: int) -> None:
     """Prints the settings with the lowest geometric mean of the four excesses, on stories that are not reported."""
-    candidates = {peer: contest.tuning(weights, peer) for peer in contest.CANDIDATES}
-    truth = Trial(contest.TRUTH, weights, TEN, contest.TUNING, seeds=4)
+    candidates = {peer: contest.tuning(peer) for peer in contest.CANDIDATES}
+    truth = Trial(contest.TRUTH, "shared", TEN, contest.TUNING, seeds=4)
     results.complete([truth, *(trial for trials in candidates.values() for trial in trials)], workers)
-    heading(f"Peers on the {weights} weights", "best settings")
+    heading("Peer", "best settings")
     for peer, trials in candidates.items():
         best = min(trials, key=lambda trial: float(excess(results, trial).clamp(1e-3, 10).log().sum()))
         row(peer, ", ".join(f"{key} {value}" for key, value in best.method.settings.items()))
@@ -92,8 +92,7 @@ def main() -> None:
     results = Results(chosen.folder / "results.jsonl")
 
     if "tune" in parts:
-        for weights in WEIGHTS:
-            tune(results, weights, chosen.workers)
+        tune(results, chosen.workers)
     tables = {
         "picture": {f"From a picture, 4 steps at cfg 1, {TEN} frames": contest.PICTURE},
         "headline": {f"shared weights, {TEN} frames": contest.HEADLINE},
