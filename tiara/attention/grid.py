@@ -49,7 +49,8 @@ def pick_keys(
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     spans = [span for span in spans if range(k.shape[2])[span]]
     k, v = (join([x[:, :, span] for span in spans]) for x in (k, v))
-    return k, v, None if mask is None else join([mask[..., span] for span in spans], 3)
+    # The mask is always a copy: CUDA's kernels reject one that starts at an odd place in memory.
+    return k, v, None if mask is None else torch.cat([mask[..., span] for span in spans], 3)
 
 
 def route(
