@@ -8,7 +8,7 @@ import comfy.sd
 import pytest
 import torch
 from comfyui_tiara.nodes import video
-from comfyui_tiara.tiara.host.media import decode, demo
+from comfyui_tiara.tiara.host.media import decode, demo, writer
 from drive import node
 from tiny import randomise
 
@@ -85,3 +85,14 @@ def test_the_video_has_every_frame_at_its_rate():
 def test_a_wrong_vae_is_named():
     with pytest.raises(ValueError, match="does not fit the latent"):
         node(video.DecodeLong, samples={"samples": torch.zeros(1, 48, 3, 2, 2)}, vae=vae("demo"))
+
+
+def test_the_file_is_bt709(tmp_path):
+    green = torch.tensor([40, 203, 60]).div(255).expand(5, 64, 64, 3)
+    path = tmp_path / "green.mp4"
+    writer.write_video(iter([green]), 5, 16, None, 0, path)
+    with av.open(str(path)) as container:
+        frame = next(container.decode(video=0))
+    luma = 16 + 219 * (0.2126 * 40 + 0.7152 * 203 + 0.0722 * 60) / 255
+    assert frame.colorspace == 1 and abs(frame.to_ndarray()[0, 0] - luma) < 1.5
+    assert abs(frame.to_ndarray(format="rgb24")[0, 0] - [40, 203, 60]).max() <= 3

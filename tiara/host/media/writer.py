@@ -8,10 +8,12 @@ from pathlib import Path
 import av
 import comfy.model_management
 import comfy.utils
+from av.video.reformatter import ColorRange, Colorspace
 from torch import Tensor
 
 from .sound import Sound
 
+BT709 = 1  # in FFmpeg's lists of matrices, primaries and transfers
 AAC_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 
 
@@ -40,12 +42,21 @@ def write_video(chunks: Iterator[Tensor], total: int, fps: float, sound: Sound |
         with av.open(str(path), "w") as container:
             stream = container.add_stream("h264", rate=Fraction(fps).limit_denominator(1001), options=options)
             stream.height, stream.width = first.shape[1:3]
-            stream.pix_fmt = "yuv420p"
+            stream.pix_fmt, codec = "yuv420p", stream.codec_context
+            codec.colorspace = codec.color_primaries = codec.color_trc = BT709
+            codec.color_range = ColorRange.MPEG
             audio = sound and _SoundStream(container, sound)
             for chunk in chain([first], chunks):
                 comfy.model_management.throw_exception_if_processing_interrupted()
                 for picture in (chunk[..., :3].clamp(0, 1) * 255).round().byte().contiguous().numpy():
-                    container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+                    frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
+                    container.mux(
+                        stream.encode(
+                            frame.reformat(
+                                format="yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
+                            )
+                        )
+                    )
                 written += len(chunk)
                 if audio:
                     audio.write_until(written / fps)
