@@ -1,5 +1,6 @@
 """What the patches and the sampler add to a KSampler step: Wan 1.3B at 480p (on a CPU, one block of it), and the demo model."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -93,6 +94,7 @@ def sampler(name: str, model: Any, shape: tuple[int, ...], tokens: int, width: i
 def main() -> None:
     from ..tiara.host.media import demo
 
+    logging.disable(logging.WARNING)  # most of the long script lies after the video
     torch.manual_seed(0)
     small = ("Demo model, 29 frames", demo.load()[0], (1, 16, 8, 8, 8), 16, 64)
     prompts(*small, rounds=7, steps=30)
