@@ -89,6 +89,13 @@ def test_a_finished_take_of_the_last_release_opens_whole():
         node(LoadTake, model=CASE.model, take="../../secret.finished.safetensors")
 
 
+def test_a_take_of_format_2_opens_whole():
+    videos = saved_by("0.3.0")
+    latent, seed, script = LoadTake.execute(CASES["minimax"].model, "film.finished.safetensors").args
+    assert all(map(torch.equal, latent["samples"].unbind(), [videos["video"], videos["sound"]]))
+    assert (seed, script, list(latent["tiara_cuts"])) == (7, "0s: a fox\n1s-2s: an owl --cut", [5])
+
+
 @pytest.mark.parametrize(
     "release, key", [("0.1.0", "6d5d"), ("0.1.0", "9da4"), ("0.2.0", "51ce"), ("0.2.0", "284d"), ("0.2.0", "9275")]
 )
