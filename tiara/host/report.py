@@ -4,6 +4,7 @@ import html
 import logging
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,35 @@ from comfyui_version import __version__
 def running_server() -> Any:
     """None if a script uses the nodes with no server."""
     return getattr(getattr(sys.modules.get("server"), "PromptServer", None), "instance", None)
+
+
+@dataclass(frozen=True)
+class Running:
+    """The node that the server is running, and what was queued."""
+
+    node: str
+    prompt_id: str
+    graph: dict[str, Any]  # in the API format
+    workflow: str | None  # its id, if a browser queued it
+
+
+def running() -> Running | None:
+    context, server = get_executing_context(), running_server()
+    if not (context and server):
+        return None
+    for _, prompt_id, graph, extras, *_ in server.prompt_queue.get_current_queue_volatile()[0]:
+        if prompt_id == context.prompt_id and context.node_id in graph:
+            workflow = (extras.get("extra_pnginfo") or {}).get("workflow")
+            return Running(
+                context.node_id, prompt_id, graph, workflow.get("id") if isinstance(workflow, dict) else None
+            )
+    return None
+
+
+def send(event: str, message: dict[str, Any]) -> None:
+    """To the panels of the browser that queued the graph."""
+    if server := running_server():
+        server.send_sync(event, message, server.client_id)
 
 
 @lru_cache(1)
