@@ -17,6 +17,7 @@ from ..report import HostChanged
 Handler = Callable[[Tensor, Tensor, Tensor, Tensor | None, Attend], Tensor | None]
 
 OVERRIDE = "optimized_attention_override"
+SKIPS_ATTENTION = "stg_skip_self_attn"  # how LTX's Spatio-Temporal Guidance marks a block, on hosts that have it
 
 
 @torch.compiler.disable  # a compiled graph would keep the values of the first call
@@ -62,7 +63,7 @@ class Call:
 
             served = self.served
             out = forward(*args, **{**kwargs, "transformer_options": {**options, OVERRIDE: override}})
-            if self.served == served:
+            if self.served == served and not options.get(SKIPS_ATTENTION):
                 raise HostChanged(f"{type(module).__name__} did not make the attention call that TiARA expects")
             return out
 

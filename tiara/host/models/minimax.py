@@ -3,14 +3,24 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
+import comfy.ldm.minimax.model as h3
 import torch
 
 from ...sampling.timeline import ChunkedGrid, SoundGrid
-from ..report import HostChanged
 from .adapter import Adapter
 from .call import Call
 from .family import Family
 from .text import FrameTexts, Text
+
+
+def layout_of(inputs: dict[str, Any]) -> Any:
+    """The places of all tokens, for a call's inputs. Some hosts leave it to the network to work them out."""
+    payload, (video, sound) = inputs["minimax_payload"], inputs["latent_shapes"]
+    if payload.get("layout") is not None:
+        return payload["layout"]
+    height, width = (side + side % 2 for side in video[-2:])
+    guides = {key: payload[key] for key in ("keyframes", "refs", "frame_count") if payload.get(key) is not None}
+    return h3.PackedLayout(inputs["c_crossattn"].shape[1], video[2], height, width, sound[-1], **guides)
 
 
 class MiniMaxH3(Adapter):
@@ -18,8 +28,9 @@ class MiniMaxH3(Adapter):
 
     def __init__(self, family: Family, call: Call) -> None:
         super().__init__(family, call)
-        for latent in (each.get("latent") for each in self.inputs["minimax_payload"].get("keyframes") or ()):
-            if latent is not None and latent.shape[-2:] != tuple(self.shape[-2:]):
+        for keyframe in self.inputs["minimax_payload"].get("keyframes") or ():
+            latent, is_placed = keyframe.get("latent"), "latent_x" in keyframe  # later hosts take part of a picture
+            if latent is not None and not is_placed and latent.shape[-2:] != tuple(self.shape[-2:]):
                 raise ValueError(
                     "The start or end picture was encoded at another size than the video's. Connect the empty latent to "
                     "Story's latent, or give the picture's node the same width and height."
@@ -37,11 +48,10 @@ class MiniMaxH3(Adapter):
 
     def set_texts(self, batch: Sequence[FrameTexts]) -> None:
         """The video lies after the text in time, so each stream is placed to end where the video begins."""
+        layout = copy(layout_of(self.inputs))
         super().set_texts(batch)
         (texts,), payload = batch, dict(self.inputs["minimax_payload"])
-        if "layout" not in payload:
-            raise HostChanged("MiniMax H3 has no layout in which to place the prompts")
-        layout = payload["layout"] = copy(payload["layout"])
+        payload["layout"] = layout
         length, total = layout.signature[0], sum(texts.lengths)
         added, positions = total - length, layout.position_ids.new_zeros(total, 3)
         positions[:, 0] = torch.cat([torch.arange(length - own, length) for own in texts.lengths])
