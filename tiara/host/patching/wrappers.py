@@ -17,6 +17,8 @@ from ..report import HostChanged
 from . import attention, frames, loading, scenes
 from .context import KEY, Context, Sampling, Video, context_of, with_context
 
+SWITCHED_OFF = "tiara_switched_off"  # an attachment: a patch that does nothing, which the model need not run
+
 
 def _around_sampling(
     executor: WrapperExecutor,
@@ -133,8 +135,16 @@ def patched(model: ModelPatcher, **changes: Any) -> ModelPatcher:
 def with_attention(model: ModelPatcher, patch: attention.AttentionPatch) -> ModelPatcher:
     family_of(model.model, "TiARA Attention")
     if patch.settings.is_off:
+        model = model.clone()
+        model.set_attachments(SWITCHED_OFF, patch)
         return model
     return patched(model, attention=(*context_of(model.model_options).attention, patch))
+
+
+def as_set(model: ModelPatcher) -> ModelPatcher:
+    """For the Inspector, which shows a model with no patch under TiARA's defaults: a patch of no strength counts."""
+    patch = model.get_attachment(SWITCHED_OFF)
+    return patched(model, attention=(patch,)) if patch and not context_of(model.model_options).attention else model
 
 
 def with_hook(conditioning: Conditioning) -> Conditioning:
