@@ -1,16 +1,23 @@
-"""Small VAEs with each family's geometry. The sound VAEs are the host's own classes, with random weights."""
+"""Small VAEs with each family's geometry. All but `video` are the host's own classes, with random weights."""
 
 import json
-from functools import cache
+from functools import cache, partial
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import comfy.model_patcher
 import comfy.sd
 import torch
+from comfy.ldm.cogvideo.vae import AutoencoderKLCogVideoX
 from comfy.ldm.lightricks.vae.audio_vae import AudioVAE
 from comfy.ldm.lightricks.vae.causal_audio_autoencoder import CausalAudioAutoencoder
+from comfy.ldm.lightricks.vae.causal_video_autoencoder import VideoVAE
 from comfy.ldm.minimax.audio_vae import MiniMaxH3AudioVAE
+from comfy.ldm.minimax.vae import MiniMaxH3VideoVAE, ViT3DDecoder
+from comfy.ldm.models.autoencoder import AutoencoderKL, AutoencodingEngine
+from comfy.ldm.wan import vae2_2
 from comfy.ldm.wan.vae import WanVAE
+from comfy.taesd.taehv import TAEHV
 from tiny import CPU, randomise
 
 
@@ -65,11 +72,81 @@ def video(channels=16, space=8, stride=4):
     )  # fmt: skip
 
 
+def _loaded(network, full_size):
+    """The host knows the weights and sets the VAE up, but gets the small network where it would build `full_size`."""
+    with patch(full_size, lambda *_, **__: network):
+        return comfy.sd.VAE(network.state_dict())
+
+
+WAN_SHAPE = {"dim_mult": [1, 2, 4, 4], "num_res_blocks": 2, "temperal_downsample": [False, True, True]}
+
+
 @cache
 @torch.no_grad()
 def wan():
-    shape = {"dim_mult": [1, 2, 4, 4], "num_res_blocks": 2, "temperal_downsample": [False, True, True]}
-    return comfy.sd.VAE(randomise(WanVAE(dim=4, z_dim=16, **shape)).state_dict())
+    return comfy.sd.VAE(randomise(WanVAE(dim=4, z_dim=16, **WAN_SHAPE)).state_dict())
+
+
+@cache
+@torch.no_grad()
+def wan_5b():
+    network = vae2_2.WanVAE(dim=4, dec_dim=4, z_dim=48, **WAN_SHAPE)
+    return _loaded(randomise(network), "comfy.ldm.wan.vae2_2.WanVAE")
+
+
+@cache
+@torch.no_grad()
+def ltx():
+    """With the depth of the published one, which decides how far a frame sees."""
+    config = VideoVAE.get_default_config(None, 2) | {"timestep_conditioning": False}
+    config |= {"encoder_base_channels": 4, "decoder_base_channels": 4}
+    network = randomise(VideoVAE(config=config))
+    network.per_channel_statistics.get_buffer("std-of-means").fill_(1)
+    return comfy.sd.VAE(network.state_dict(), metadata={"config": json.dumps({"vae": config})})
+
+
+@cache
+@torch.no_grad()
+def minimax():
+    with patch("comfy.ldm.minimax.vae.ViT3DDecoder", partial(ViT3DDecoder, num_layers=1, heads=1)):
+        network = randomise(MiniMaxH3VideoVAE(ch=32, ch_mult=[1] * 6, num_res_blocks=1))
+    network.latents_std.fill_(1)
+    return _loaded(network, "comfy.ldm.minimax.vae.MiniMaxH3VideoVAE")
+
+
+@cache
+@torch.no_grad()
+def hunyuan():
+    config = {"double_z": True, "z_channels": 16, "resolution": 32, "in_channels": 3, "out_ch": 3, "ch": 32}
+    config |= {"ch_mult": [1] * 4, "num_res_blocks": 1, "attn_resolutions": [], "conv3d": True, "time_compress": 4}
+    return _loaded(randomise(AutoencoderKL(ddconfig=config, embed_dim=16)), "comfy.sd.AutoencoderKL")
+
+
+@cache
+@torch.no_grad()
+def hunyuan_15():
+    config = {"block_out_channels": [8, 8, 16, 32, 64], "in_channels": 3, "out_channels": 3, "num_res_blocks": 1}
+    config |= {"z_channels": 32, "ffactor_spatial": 16, "ffactor_temporal": 4}
+    network = AutoencodingEngine(
+        regularizer_config={"target": "comfy.ldm.models.autoencoder.EmptyRegularizer"},
+        encoder_config={"target": "comfy.ldm.hunyuan_video.vae_refiner.Encoder", "params": config},
+        decoder_config={"target": "comfy.ldm.hunyuan_video.vae_refiner.Decoder", "params": config},
+    )
+    return _loaded(randomise(network), "comfy.sd.AutoencodingEngine")
+
+
+@cache
+@torch.no_grad()
+def cogvideox():
+    network = AutoencoderKLCogVideoX(block_out_channels=[8] * 4, layers_per_block=1, groups=2)
+    return _loaded(randomise(network), "comfy.ldm.cogvideo.vae.AutoencoderKLCogVideoX")
+
+
+@cache
+@torch.no_grad()
+def light(channels):
+    """A TAE, whose pictures may leave the range from 0 to 1."""
+    return comfy.sd.VAE(randomise(TAEHV(channels)).state_dict())
 
 
 @cache

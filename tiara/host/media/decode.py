@@ -1,23 +1,49 @@
 """Decodes a latent of any length a few frames at a time."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any
 
 import comfy.ldm.wan.vae
 import comfy.ldm.wan.vae2_2
 import comfy.model_management
-import comfy.utils
 import torch
 from comfy.sd import VAE
 from torch import Tensor
 
-# In latent frames. MiniMax H3 needs chunks of 5n + 2 that start at multiples of 5.
-CONTEXT, FADE, STRIDE = 5, 2, 15
+from ..report import notify
+
+
+@dataclass(frozen=True)
+class _Chunking:
+    """In latent frames."""
+
+    before: int
+    fade: int
+    after: int
+    stride: int
+
+
+_USUAL = _Chunking(7, 2, 0, 14)  # Hunyuan's and CogVideoX's decoders take one latent and then pairs
+_LTX = _Chunking(4, 2, 4, 12)  # its decoder looks ahead as far as back
+_MINIMAX = _Chunking(2, 0, 5, 15)  # these fall on its own chunks, so the frames are those of a whole decode
 
 
 def frame_count(vae: VAE, latents: int) -> int:
+    if stride := getattr(vae.first_stage_model, "t_upscale", None):  # the host takes LTX's light VAE for one of 4
+        return (latents - 1) * stride + 1
     return vae.upscale_ratio[0](latents) if vae.latent_dim == 3 else latents
+
+
+def check(vae: VAE, samples: Tensor) -> None:
+    vae.throw_exception_if_invalid()
+    if samples.ndim != vae.latent_dim + 2 or samples.shape[1] != vae.latent_channels:
+        own, given = ("video" if axes == 3 else "picture or sound" for axes in (vae.latent_dim, samples.ndim - 2))
+        raise ValueError(
+            f"Decode Long's VAE does not fit the latent: it takes {own} latents of {vae.latent_channels} channels, and "
+            f"this is a {given} latent of {samples.shape[1]}. Load the VAE that belongs to the model."
+        )
 
 
 def frames(vae: VAE, samples: Tensor, leads: dict[int, Tensor] | None = None) -> Iterator[Tensor]:
@@ -25,9 +51,6 @@ def frames(vae: VAE, samples: Tensor, leads: dict[int, Tensor] | None = None) ->
 
     `leads` holds the opening of each later shot, by the latent frame at which it lies. Each shot is decoded alone.
     """
-    vae.throw_exception_if_invalid()
-    if samples.ndim != vae.latent_dim + 2 or samples.shape[1] != vae.latent_channels:
-        raise ValueError("This VAE does not fit the latent. Load the VAE that belongs to the model.")
     if vae.latent_dim == 2:
         return _overlapped(vae, samples, 0)
     return chain.from_iterable(_shots(vae, samples, row, leads or {}) for row in range(len(samples)))
@@ -41,10 +64,15 @@ def _shots(vae: VAE, samples: Tensor, row: int, leads: dict[int, Tensor]) -> Ite
         if first:
             clip = torch.cat([openings[first][row : row + 1].to(clip), clip], 2)
             hidden = frame_count(vae, openings[first].shape[2])
-        for chunk in _streamed(vae, clip) if is_wan else _overlapped(vae, clip, 2):
-            if len(chunk) > hidden:
-                yield chunk[hidden:]
-            hidden = max(0, hidden - len(chunk))
+        yield from _after(hidden, _streamed_or_tiled(vae, clip) if is_wan else _overlapped(vae, clip, 2))
+
+
+def _after(count: int, chunks: Iterator[Tensor]) -> Iterator[Tensor]:
+    """All but the first `count` frames."""
+    for chunk in chunks:
+        if len(chunk) > count:
+            yield chunk[count:]
+        count = max(0, count - len(chunk))
 
 
 def first_frames(chunks: Iterator[Tensor], count: int, length: int) -> Iterator[Tensor]:
@@ -54,6 +82,20 @@ def first_frames(chunks: Iterator[Tensor], count: int, length: int) -> Iterator[
         if own := min(len(chunk), count - done % length):
             yield chunk[:own]
         done += len(chunk)
+
+
+def _streamed_or_tiled(vae: VAE, clip: Tensor) -> Iterator[Tensor]:
+    done = 0
+    try:
+        for chunk in _streamed(vae, clip):
+            done += len(chunk)
+            yield chunk
+        return
+    except Exception as error:
+        comfy.model_management.raise_non_oom(error)
+    comfy.model_management.soft_empty_cache()  # only here has the error let go of the decoder's tensors
+    notify(["The VAE ran out of memory, so decoding goes on in tiles, which is slower."])
+    yield from _after(done, _overlapped(vae, clip, 2))  # the host's decode turns to tiles by itself
 
 
 def _streamed(vae: VAE, clip: Tensor) -> Iterator[Tensor]:
@@ -76,17 +118,26 @@ def _streamed(vae: VAE, clip: Tensor) -> Iterator[Tensor]:
         yield vae.process_output(pixels[0].float().cpu()).movedim(0, -1)
 
 
+def _chunking(vae: VAE) -> _Chunking:
+    """A VAE is known by the frames that it makes of five latents."""
+    return {17: _MINIMAX, 40: _LTX}.get(frame_count(vae, 7) - frame_count(vae, 2), _USUAL)
+
+
 def _overlapped(vae: VAE, clip: Tensor, axis: int) -> Iterator[Tensor]:
-    """Decodes each chunk after some context that is thrown away, and fades it in over the end of the last."""
-    length, done, tail = clip.shape[axis], 0, torch.empty(0)
-    for start in range(0, max(1, length - CONTEXT - FADE), STRIDE):
-        stop = min(length, start + CONTEXT + FADE + STRIDE)
+    """Decodes each chunk between margins that are thrown away, and fades it in over the end of the last."""
+    length, chunking = clip.shape[axis], _chunking(vae)
+    overlap = chunking.before + chunking.fade + chunking.after
+    done, tail = 0, torch.empty(0)
+    for start in range(0, max(1, length - overlap), chunking.stride):
+        stop = min(length, start + overlap + chunking.stride)
         pixels = vae.decode(clip.narrow(axis, start, stop - start)).flatten(0, -4).float().cpu()
         pixels = pixels[done - frame_count(vae, stop) :]
         if len(tail):
             ramp = torch.arange(1, len(tail) + 1).view(-1, 1, 1, 1) / (len(tail) + 1)
             pixels[: len(tail)] = tail.lerp(pixels[: len(tail)], ramp)
-        held = 0 if stop == length else frame_count(vae, FADE + 2) - frame_count(vae, 2) or FADE
-        pixels, tail = pixels[: len(pixels) - held], pixels[len(pixels) - held :].clone()
+        if stop < length:
+            usable = stop - chunking.after
+            first, last = (frame_count(vae, edge) - done for edge in (usable - chunking.fade, usable))
+            pixels, tail = pixels[:first], pixels[first:last].clone()
         done += len(pixels)
         yield pixels

@@ -48,6 +48,11 @@ def write_video(chunks: Iterator[Tensor], total: int, fps: float, sound: Sound |
             audio = sound and _SoundStream(container, sound)
             for chunk in chain([first], chunks):
                 comfy.model_management.throw_exception_if_processing_interrupted()
+                if chunk.sum().isnan():
+                    raise ValueError(
+                        "The decoded frames hold values that are not numbers, so the video would be black. Start "
+                        "ComfyUI with --fp32-vae. If that does not help, the latent has them: check the model's precision."
+                    )
                 for picture in (chunk[..., :3].clamp(0, 1) * 255).round().byte().contiguous().numpy():
                     frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
                     container.mux(
