@@ -1,19 +1,17 @@
 """The TiARA kernels against stock attention: time, peak memory and half-precision error. Needs only torch."""
 
-from collections.abc import Callable
 from functools import partial
-from itertools import accumulate
 
 import torch
 from torch import Tensor
 
+from ..tiara.attention.backends import Backend
 from ..tiara.attention.grid import Grid
-from ..tiara.attention.kernels import reweighted
+from ..tiara.attention.kernels import reweighted, temporal
 from ..tiara.attention.motion import Reweighting
 from . import literal
-from .timing import best_of, heading, row
+from .timing import DEVICE, best_of, heading, peak, row
 
-DEVICE = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 TYPES = (torch.float32 if DEVICE.type == "cpu" else torch.float16, torch.bfloat16)
 stock = torch.nn.functional.scaled_dot_product_attention
 
@@ -28,24 +26,12 @@ def inputs(
 
 
 def tiara(q: Tensor, k: Tensor, v: Tensor, frames: int, whole_frame: bool = False) -> Tensor:
-    return reweighted(
-        q, k, v, None, Grid(frames, q.shape[2] // frames), range(frames), Reweighting(whole_frame=whole_frame)
+    grid, settings = Grid(frames, q.shape[2] // frames), [Reweighting(whole_frame=whole_frame)] * frames
+    return (
+        temporal(q, k, v, None, grid, settings)
+        if grid.spots == 1
+        else reweighted(q, k, v, None, grid, settings, Backend()).out
     )
-
-
-def peak(run: Callable[[], object], tensors: list[Tensor]) -> int:
-    """Bytes held at the worst moment, with q, k and v."""
-    if DEVICE.type == "cuda":
-        torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
-        run()
-        added = torch.cuda.max_memory_allocated() - before
-    else:
-        with torch.profiler.profile(profile_memory=True) as profile:
-            run()
-        events = sorted(profile.profiler.kineto_results.events(), key=lambda event: event.start_ns())
-        added = max(accumulate(event.nbytes() for event in events if event.name() == "[memory]"))
-    return added + sum(x.nbytes for x in tensors)
 
 
 def main() -> None:

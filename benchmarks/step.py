@@ -8,9 +8,23 @@ from typing import Any
 
 import torch
 
-from .attention import DEVICE, peak
-from .host import ksampler, node, random_wan
-from .timing import best_of, heading, row
+from .host import ksampler, node
+from .timing import DEVICE, best_of, heading, peak, row
+
+
+def random_model(name: str, dtype: torch.dtype, **config: int) -> Any:
+    """One of the host's supported models, with random weights."""
+    import comfy.model_management
+    import comfy.model_patcher
+    import comfy.supported_models
+
+    kind = getattr(comfy.supported_models, name)
+    settings = kind(kind.unet_config | config)
+    settings.set_inference_dtype(dtype, None)
+    model = settings.get_model({}, device=DEVICE)
+    for weight in model.diffusion_model.state_dict().values():
+        weight.normal_(std=0.02)
+    return comfy.model_patcher.ModelPatcher(model, comfy.model_management.get_torch_device(), torch.device("cpu"))
 
 
 def _table(title: str, runs: dict[str, Callable[[], object]], rounds: int, steps: int) -> None:
@@ -101,7 +115,14 @@ def main() -> None:
     attention(*small, rounds=7, steps=50)
     sampler(*small, rounds=7)
     blocks, latents = (1, 5) if DEVICE.type == "cpu" else (30, 21)
-    wide = random_wan(dim=1536, ffn_dim=8960, num_heads=12, num_layers=blocks)
+    wide = random_model(
+        "WAN21_T2V",
+        torch.float32 if DEVICE.type == "cpu" else torch.float16,
+        dim=1536,
+        ffn_dim=8960,
+        num_heads=12,
+        num_layers=blocks,
+    )
     name, shape = f"{blocks} of Wan 1.3B's blocks, 832 x 480", (1, 16, 21, 60, 104)
     prompts(f"{name}, {4 * latents - 3} frames", wide, (1, 16, latents, 60, 104), 512, 4096, rounds=3, steps=1)
     attention(f"{name}, 81 frames", wide, shape, 512, 4096, rounds=1 if DEVICE.type == "cpu" else 3, steps=1)

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from functools import partial
 
 import comfy.ldm.modules.attention
+import pytest
 import torch
 from comfyui_tiara.benchmarks import literal
 from drive import with_options
@@ -78,11 +79,41 @@ def own_token(q, k, v, mask, count, start):
     return v[:, :, : q.shape[2]] if q.shape[2] > SPOTS or q.shape == v.shape else v[:, :, -SPOTS:]
 
 
+@contextmanager
+def around_joint_attention(change):
+    """`change(q, k, v, mask)` gives the inputs of the joint families' attention, before the pack or an override does."""
+
+    def changed(q, k, v, heads, mask=None, **kwargs):
+        *inputs, mask = change(q, k, v, mask)
+        return comfy.ldm.modules.attention.optimized_attention(*inputs, heads, mask=mask, **kwargs)
+
+    with pytest.MonkeyPatch.context() as patch:
+        for module in ("flux.math", "cogvideo.model", "minimax.model"):
+            patch.setattr(f"comfy.ldm.{module}.optimized_attention", changed)
+        yield
+
+
+@contextmanager
 def isolated(case):
     """The model with frames that cannot see each other, and that see only text in joint attention."""
+    if not case.joint:
+        with replaced(case, own_token) as model:
+            yield model
+        return
 
-    def only_text(q, k, v, mask, count, start):
-        text = slice(case.around_text[0], start - case.around_text[1])
-        return torch.nn.functional.scaled_dot_product_attention(q, k[:, :, text], v[:, :, text])
+    def only_text(q, k, v, mask):
+        start = k.shape[-2] - latents[-1] // case.group * SPOTS if latents else 0
+        if start <= 0:  # the text's own layers
+            return q, k, v, mask
+        mask = k.new_full((1, 1, 1, k.shape[-2]), -torch.inf)
+        mask[..., case.around_text[0] : start - case.around_text[1]] = 0
+        return q, k, v, mask
 
-    return replaced(case, only_text if case.joint else own_token)
+    def note_window(apply, call):
+        latents.append((call["c"]["latent_shapes"][0] if case.audio else call["input"].shape)[2])
+        return apply(call["input"], call["timestep"], **call["c"])
+
+    latents, model = [], case.model.clone()
+    model.set_model_unet_function_wrapper(note_window)
+    with around_joint_attention(only_text):
+        yield model

@@ -5,24 +5,26 @@ from functools import partial
 import pytest
 import torch
 from comfyui_tiara.benchmarks import literal
-from comfyui_tiara.tiara.attention import cpu_route, gpu_route, logsumexp, streams
+from comfyui_tiara.tiara.attention import joint, kernels, logsumexp, streams
+from comfyui_tiara.tiara.attention.backends import Backend
 from comfyui_tiara.tiara.attention.fusion import Fusion
 from comfyui_tiara.tiara.attention.grid import Grid, route
-from comfyui_tiara.tiara.attention.kernels import reweighted
 from comfyui_tiara.tiara.attention.motion import Reweighting
+from comfyui_tiara.tiara.attention.streams import Choice
 from torch.overrides import TorchFunctionMode
 
 plain = torch.nn.functional.scaled_dot_product_attention
 
 
-@pytest.fixture(params=["cpu", "gpu_route", "chunks"] + ["accelerator"] * torch.accelerator.is_available())
+@pytest.fixture(params=["small", "cpu", "chunks"] + ["accelerator"] * torch.accelerator.is_available())
 def device(request, monkeypatch):
-    monkeypatch.setattr(gpu_route, "GROUP_TOKENS", 40)
-    if request.param in ("gpu_route", "chunks"):  # the route of every device but the CPU
-        monkeypatch.setattr(cpu_route, "attend", gpu_route.attend)
-        monkeypatch.setattr(logsumexp, "CPU_CHUNK", 4000)
-    if request.param == "chunks":  # the route for devices with no fused kernel
-        monkeypatch.setattr(logsumexp, "attend", logsumexp.attend_in_chunks)
+    """All but the first take the route of large inputs."""
+    if request.param != "small":
+        monkeypatch.setattr(kernels, "SMALL", 0)
+        monkeypatch.setattr(kernels, "CHUNK", 8000)
+        monkeypatch.setattr(kernels, "CHUNK_LOGITS", 3000)
+    if request.param == "chunks":  # a device with no fused kernel
+        monkeypatch.setattr(Backend, "choose", lambda *_: None)
         monkeypatch.setattr(logsumexp, "CHUNK_LOGITS", 3000)
     return torch.accelerator.current_accelerator() if request.param == "accelerator" else "cpu"
 
@@ -33,8 +35,18 @@ def qkv(tokens, device="cpu", dtype=torch.float32, focus=0.0, channels=16):
     return [x.to(device, dtype) for x in (q + focus * k, k, v)]
 
 
+def weigh(settings, q, k, v, mask, grid, frames):
+    return kernels.reweighted(q, k, v, mask, grid, settings[frames.start : frames.stop], Backend(report=pytest.fail))
+
+
+def attend_video(settings, q, k, v, mask, grid, frames):
+    if grid.frames == k.shape[2]:
+        return kernels.temporal(q, k, v, mask, grid, settings[frames.start : frames.stop])
+    return weigh(settings, q, k, v, mask, grid, frames).out
+
+
 def tiara(q, k, v, grid, mask=None, **settings):
-    video = partial(reweighted, settings=Reweighting(**settings))
+    video = partial(attend_video, [Reweighting(**settings)] * grid.frames)
     return route(q, k, v, mask, grid, video=video, plain=plain).cpu()
 
 
@@ -62,7 +74,8 @@ def test_motion_intensity_of_known_rows(near, rho):
     ids=str,
 )
 @pytest.mark.parametrize(
-    "frames, spots, before, after", [(16, 1, 0, 0), (2, 1, 0, 0), (3, 5, 0, 0), (9, 7, 4, 3), (21, 6, 0, 0)]
+    "frames, spots, before, after",
+    [(16, 1, 0, 0), (2, 1, 0, 0), (5, 1, 2, 0), (4, 2, 0, 0), (3, 5, 0, 0), (9, 7, 4, 3), (21, 6, 0, 0)],
 )
 @pytest.mark.parametrize("focus", [0, 3])
 def test_matches_algorithm_1(device, settings, frames, spots, before, after, focus):
@@ -73,7 +86,7 @@ def test_matches_algorithm_1(device, settings, frames, spots, before, after, foc
 
 
 @pytest.mark.parametrize("spots, extra, whole_frame", [(1, 0, False), (5, 4, False), (5, 4, True)])
-@pytest.mark.parametrize("kind", ["keys", "dense", "frames"])
+@pytest.mark.parametrize("kind", ["keys", "dense", "frames", "text"])
 def test_honours_masks_and_spares_anchors(device, spots, extra, whole_frame, kind):
     tokens = extra + 8 * spots
     q, k, v = qkv(tokens, device, focus=1)
@@ -81,6 +94,8 @@ def test_honours_masks_and_spares_anchors(device, spots, extra, whole_frame, kin
     mask[..., 1] = -torch.inf
     if kind == "frames":
         mask[..., -spots:] = -torch.inf
+    if kind == "text":
+        mask[..., extra:] = 0
     expected = literal.dense(q, k, v, 8, spots, extra, mask, whole_frame, anchors=(0, 2))
     found = tiara(q, k, v, Grid(8, spots, extra, (0, 2)), mask.to(device), whole_frame=whole_frame)
     assert (found - expected).abs().max() < 1e-4
@@ -99,18 +114,19 @@ def test_half_precision_error_is_within_twice_stock(device, dtype, focus, spots,
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("masked", [False, True])
-@pytest.mark.parametrize("whole_frame", [False, True])
-def test_half_precision_with_text_masks_and_some_rows(device, dtype, masked, whole_frame):
+def test_half_precision_with_text_masks_and_settings_for_each_frame(device, dtype, masked):
     """Half precision takes other kernels on a GPU."""
     q, k, v = qkv(11 + 7 * 23, device, dtype, 0.5, channels=64)
     mask = torch.zeros(2, 1, 1, q.shape[2], dtype=dtype)
-    mask[0, ..., 3:11] = mask[1, ..., -23:] = -torch.inf
-    mask = mask if masked else None
-    grid, rows = Grid(7, 23, 11), range(2, 6)
-    expected = literal.dense(q, k, v, 7, 23, 11, mask, whole_frame)[:, :, grid.span(rows)]
-    mask = mask.to(device) if masked else None
-    found = reweighted(q[:, :, grid.span(rows)], k, v, mask, grid, rows, Reweighting(whole_frame=whole_frame))
-    assert (found.cpu() - expected).norm() / expected.norm() < torch.finfo(dtype).eps
+    mask[0, ..., 3:11] = mask[1, ..., :11] = -torch.inf
+    mask, grid = mask if masked else None, Grid(7, 23, 11)
+    each = [{}, {}, None, {"whole_frame": True}, {"alpha": 1.0}, None, {}]
+    settings = [None if own is None else Reweighting(**own) for own in each]
+    found = weigh(settings, q[:, :, 11:], k, v, mask.to(device) if masked else None, grid, range(7)).out.cpu()
+    for frame, own in enumerate(each):
+        own = {"alpha": 0.0, "corner_strength": 0.0} if own is None else own
+        expected = literal.dense(q, k, v, 7, 23, 11, mask, **own)[:, :, grid.span(range(frame, frame + 1))]
+        assert (found.split(23, 2)[frame] - expected).norm() / expected.norm() < torch.finfo(dtype).eps
 
 
 @pytest.mark.parametrize("focus", [0, 4])
@@ -158,32 +174,61 @@ def test_window_fusion_is_the_weighted_mean_of_reweighted_windows(spots, before,
             rows = slice((first + m) * spots, (first + m + 1) * spots)
             total[:, :, rows] += min(m + 1, size - m) * out[:, :, m * spots : (m + 1) * spots]
             weight[rows] += min(m + 1, size - m)
-    inner = partial(reweighted, settings=Reweighting())
-    for rows in (range(frames), range(2, 4)):
-        own = slice(rows.start * spots, rows.stop * spots)
-        found = Fusion(window, stride).attend(
-            q[:, :, before:][:, :, own], k, v, None, Grid(frames, spots, before), rows, inner
-        )
-        assert (found - (total / weight)[:, :, own]).abs().max() < 1e-4
+    inner = partial(attend_video, [Reweighting()] * frames)
+    found = Fusion(window, stride).attend(
+        q[:, :, before:], k, v, None, Grid(frames, spots, before), range(frames), inner
+    )
+    assert (found - total / weight).abs().max() < 1e-4
 
 
-def test_joint_streams_equal_dense_masks_with_tiara_inside():
-    """Two other tokens, three streams, a reference, two tokens of sound, then six frames of four."""
-    frames = [(1, 1, 0), (1, 0, 0.25), (1, 0, 0.5), (0, 0, 0), (2, 2, 0), (2, 2, 0)]
-    sound, texts = [(0, 2, 0.75), (2, 2, 0)], [(0, 0, 0)] * 3 + [(1, 1, 0)] * 5 + [(2, 2, 0)] * 4
+STREAMS = {
+    "read apart": ([3, 5, 4], [(1, 1, 0), (1, 0, 0.25), (1, 0, 0.5), (0, 0, 0), (2, 2, 0), (2, 2, 0)]),
+    "a text for each frame": ([3, 3, 3, 3], [(0, 0, 0), (0, 0, 0), (2, 2, 0), (3, 3, 0), (1, 1, 0), (1, 1, 0)]),
+    "unequal texts for each frame": ([2, 2, 3, 3, 1, 1], [(frame, frame, 0) for frame in range(6)]),
+    "a chain of transitions": ([4, 4, 4], [(0, 0, 0), (0, 1, 0.5), (1, 2, 0.1), (1, 2, 0.9), (2, 0, 0.5), (0, 0, 0)]),
+}
+
+
+@pytest.mark.parametrize("name", STREAMS)
+@pytest.mark.parametrize("settings", [None, {}, {"whole_frame": True}], ids=str)
+@pytest.mark.parametrize("dtype, masked", [(torch.float32, False), (torch.float32, True), (torch.bfloat16, True)])
+def test_joint_streams_equal_dense_masks(device, name, settings, dtype, masked):
+    """Two other tokens, the streams, a reference, two tokens of sound, then six frames of four."""
+    (lengths, frames), sound = STREAMS[name], [(0, 2, 0.75), (2, 2, 0)]
+    texts = [(stream, stream, 0) for stream, length in enumerate(lengths) for _ in range(length)]
     first, second, weight = torch.tensor(
         [*frames[:1] * 2, *texts, frames[0], *sound, *(f for f in frames for _ in range(4))]
     ).T
     is_text = (torch.arange(41) >= 2) & (torch.arange(41) < 14)
-    q, k, v = qkv(41)
+    q, k, v = qkv(41, device, dtype)
+    mask = torch.zeros(2, 1, 1, 41, dtype=dtype)
+    if masked:
+        mask[0, ..., [0, 3, 13]] = mask[1, ..., 5:8] = -torch.inf
+    own = {"alpha": 0.0, "corner_strength": 0.0} if settings is None else settings
     ends = [
-        literal.dense(q, k, v, 6, 4, 17, torch.where(is_text & (own[:, None] != first), -torch.inf, 0.0))
-        for own in (first, second)
+        literal.dense(q, k, v, 6, 4, 17, torch.where(is_text & (read[:, None] != first), -torch.inf, mask), **own)
+        for read in (first, second)
     ]
-    chosen = streams.Streams(
-        [3, 5, 4], [streams.Choice(*each) for each in frames], 2, [streams.Choice(*each) for each in sound]
-    )
-    video = partial(reweighted, settings=Reweighting())
-    found = streams.joint(q, k, v, None, Grid(6, 4, 17), streams=chosen, video=video, plain=plain)
-    assert (found - ends[0].lerp(ends[1], weight[:, None].to(ends[0]))).abs().max() < 1e-4
+    chosen = streams.Streams(lengths, [Choice(*each) for each in frames], 2, [Choice(*each) for each in sound])
+    video = partial(weigh, [None if settings is None else Reweighting(**settings)] * 6)
+    mask, backend = mask.to(device) if masked else None, Backend(report=pytest.fail)
+    found = joint.attend(q, k, v, mask, Grid(6, 4, 17), chosen, video, None, backend).cpu()
+    limit = 1e-4 if dtype == torch.float32 else 0.03
+    assert (found - ends[0].lerp(ends[1], weight[:, None].to(ends[0]))).abs().max() < limit
     assert (found - ends[0]).abs().max() > 0.1
+
+
+def test_joint_streams_follow_their_frames_into_fused_windows():
+    (lengths, frames), (q, k, v) = STREAMS["read apart"], qkv(12 + 24)
+    chosen, fusion = streams.Streams(lengths, [Choice(*each) for each in frames]), Fusion(4, 1)
+    settings, ends = [None, None, *[Reweighting()] * 4], []
+    for span in chosen.spans:
+        keys = (torch.cat([x[:, :, span], x[:, :, 12:]], 2) for x in (k, v))
+        grid = Grid(6, 4, span.stop - span.start)
+        out = fusion.attend(q[:, :, 12:], *keys, None, grid, range(6), partial(attend_video, settings))
+        ends.append(out.split(4, 2))
+    expected = [
+        ends[first][frame].lerp(ends[second][frame], share) for frame, (first, second, share) in enumerate(frames)
+    ]
+    found = joint.attend(q, k, v, None, Grid(6, 4, 12), chosen, partial(weigh, settings), fusion, Backend())
+    assert (found[:, :, 12:] - torch.cat(expected, 2)).abs().max() < 1e-4

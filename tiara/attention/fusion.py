@@ -26,20 +26,14 @@ class Fusion:
         total = torch.zeros_like(q, dtype=torch.float32)
         weight = total.new_zeros(q.shape[2], 1)
         rising = torch.arange(1, self.window + 1, device=q.device)
-        triangle = torch.minimum(rising, rising.flip(0))
-        last = grid.frames - self.window
+        share = torch.minimum(rising, rising.flip(0)).repeat_interleave(grid.spots)[:, None]
+        last, (before, after) = grid.frames - self.window, grid.others
         for first in [*range(0, last, self.stride), last]:
             held = range(first, first + self.window)
-            local = range(max(rows.start - first, 0), min(rows.stop - first, self.window))
-            if not local:
-                continue
-            own = Grid(self.window, grid.spots, (first - rows.start) * grid.spots).span(local)
-            spans = [slice(0, grid.start), grid.span(held), slice(grid.tokens.stop, None)]
+            own = slice(held.start * grid.spots, held.stop * grid.spots)
             anchors = tuple(frame - first for frame in grid.anchors if frame in held)
             window = Grid(self.window, grid.spots, grid.start, anchors)
-            share = triangle[local.start : local.stop, None].repeat_interleave(grid.spots, 0)
-            total[:, :, own] += (
-                share * inner(q[:, :, own], *pick_keys(k, v, mask_rows(mask, own), spans), window, local).float()
-            )
+            keys = pick_keys(k, v, mask_rows(mask, own), [before, grid.span(held), after])
+            total[:, :, own] += share * inner(q[:, :, own], *keys, window, rows[first : held.stop]).float()
             weight[own] += share
         return (total / weight).to(q.dtype)

@@ -1,8 +1,10 @@
 """The reweighting matrix of Algorithm 1: a motion-adaptive diagonal, and corners."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
 
 import torch
 from torch import Tensor
@@ -57,7 +59,7 @@ class Reweighting:
 
         A band's power is a quadratic form in the few weights around the diagonal, so no FFT is needed.
         """
-        taps, forms = _spectrum(self, weights.shape[-1], rows, weights.device)
+        taps, forms = spectrum(self, weights.shape[-1], rows, weights.device)
         near = (
             weights.reshape(-1, len(rows) * weights.shape[-1]).index_select(1, taps).view(-1, self.window_length - 2).T
         )
@@ -69,11 +71,30 @@ class Reweighting:
         """Multiplies float32 `weights` by exp(Λ) in place. The rows no longer sum to what they did."""
         if not self.constant and self.alpha:
             weights.diagonal(rows.start, -2, -1).mul_(self.intensity(weights, rows).mul_(self.alpha).exp_())
-        return weights.mul_(_fixed_gain(self, weights.shape[-1], rows, anchors, weights.device))
+        return weights.mul_(fixed_gain(self, weights.shape[-1], rows, anchors, weights.device))
+
+
+OFF = Reweighting(alpha=0.0, corner_strength=0.0)
+PerFrame = Sequence[Reweighting | None]  # for each frame's queries
+
+
+def runs(settings: PerFrame, rows: range) -> Iterator[tuple[Reweighting, range]]:
+    """The stretches of `rows` that are reweighted alike."""
+    for own, run in groupby(rows, settings.__getitem__):
+        if own:
+            frames = list(run)
+            yield own, range(frames[0], frames[-1] + 1)
+
+
+def apply_per_frame_(weights: Tensor, settings: PerFrame, anchors: tuple[int, ...], first: int = 0) -> Tensor:
+    """`Reweighting.apply_` on the attention from the frames `first` and on."""
+    for own, rows in runs(settings, range(first, first + weights.shape[-2])):
+        own.apply_(weights.narrow(-2, rows.start - first, len(rows)), rows, anchors)
+    return weights
 
 
 @lru_cache(256)
-def _spectrum(settings: Reweighting, frames: int, rows: range, device: torch.device) -> tuple[Tensor, Tensor]:
+def spectrum(settings: Reweighting, frames: int, rows: range, device: torch.device) -> tuple[Tensor, Tensor]:
     window = torch.blackman_window(settings.window_length, periodic=False, dtype=torch.float64)[
         1:-1
     ]  # its ends are zero
@@ -88,7 +109,7 @@ def _spectrum(settings: Reweighting, frames: int, rows: range, device: torch.dev
 
 
 @lru_cache(256)
-def _fixed_gain(
+def fixed_gain(
     settings: Reweighting, frames: int, rows: range, anchors: tuple[int, ...], device: torch.device
 ) -> Tensor:
     distance = (torch.tensor(rows)[:, None] - torch.arange(frames)).abs()

@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
-from typing import Any
 
 from torch import Tensor
 
-from ...attention import streams
+from ...attention import joint
+from ...attention.backends import Backend
 from ...attention.fusion import Fusion
-from ...attention.grid import Attend, AttendVideo, Grid, join, mask_rows, route
-from ...attention.kernels import reweighted
+from ...attention.grid import Attend, AttendVideo, Grid, route
+from ...attention.kernels import reweighted, temporal
+from ...attention.logsumexp import Partial
 from ...attention.maps import AttentionMaps
 from ...attention.motion import Reweighting
 from ..models import Adapter
+from ..report import HostChanged
+from .backend import chosen, tell_if_passed_over
 from .frames import Frames, StepRange
 
 
@@ -56,6 +58,9 @@ def install(
     given = adapter.given_frames() if patches else None
     anchored = {*window.anchors, *([] if given is None else given.nonzero()[:, 0].tolist())}
     anchors = tuple(place for place, frame in enumerate(frames) if frame in anchored)
+    backend = chosen(adapter.call.options)
+    if patches or adapter.joint_texts:
+        tell_if_passed_over(adapter.call.options, backend)
     for layer, module in modules:
         settings: list[Reweighting | None] = [None] * len(frames)
         for patch, flags in active:
@@ -63,7 +68,7 @@ def install(
                 settings = [patch.settings if on else old for on, old in zip(flags, settings, strict=True)]
         watcher = observer if observer and layer in observer.layers else None
         if any(settings) or watcher or adapter.joint_texts or (fusion and fusion.window < len(frames)):
-            adapter.intercept(module, _Layer(adapter, layer, settings, anchors, fusion, watcher))
+            adapter.intercept(module, _Layer(adapter, layer, settings, anchors, fusion, watcher, backend))
 
 
 @dataclass
@@ -74,6 +79,7 @@ class _Layer:
     anchors: tuple[int, ...]
     fusion: Fusion | None
     observer: Observer | None
+    backend: Backend
     answered: int = 0  # query rows of the attention at hand that came in earlier calls
 
     def __call__(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, plain: Attend) -> Tensor | None:
@@ -83,29 +89,32 @@ class _Layer:
         if offset:
             return None
         if adapter.family.frame_axis == 0 and keys < len(self.settings):  # a view of AnimateDiff-Evolved
-            return (
-                reweighted(q, k, v, mask, Grid(keys, 1), range(keys), self.settings[0])
-                if self.settings[0]
-                else plain(q, k, v, mask)
-            )
+            if not self.settings[0]:
+                return plain(q, k, v, mask)
+            return temporal(q, k, v, mask, Grid(keys, 1), [self.settings[0]] * keys)
         grid = replace(adapter.grid(keys), anchors=self.anchors)
         if self.observer:
             self.observer.maps.add(q, k, grid, self.settings[0] or self.observer.settings, bool(self.settings[0]))
-        video: AttendVideo = partial(self._video, plain)
         if adapter.joint_texts:
-            choice = adapter.joint_texts.streams(self.layer, adapter.text_start())
-            return streams.joint(q, k, v, mask, grid, streams=choice, video=video, plain=plain)
+            if mask is not None and mask.shape[2] > 1:
+                raise HostChanged(f"{adapter.family.name} has an attention mask for each token, with several prompts")
+            streams = adapter.joint_texts.streams(self.layer, adapter.text_start())
+            return joint.attend(q, k, v, mask, grid, streams, self._weigh, self.fusion, self.backend)
+        video: AttendVideo = partial(self._video, plain)
+        if self.fusion:
+            video = partial(self.fusion.attend, inner=video)
         return route(q, k, v, mask, grid, video=video, plain=plain)
 
     def _video(
-        self, plain: Attend, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, grid: Grid, rows: range
+        self, plain: Attend, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, grid: Grid, frames: range
     ) -> Tensor:
-        parts = []
-        for settings, run in groupby(rows, self.settings.__getitem__):
-            frames = list(run)
-            span = range(frames[0], frames[-1] + 1)
-            own = Grid(grid.frames, grid.spots, -rows.start * grid.spots).span(span)
-            inner: Any = partial(reweighted, settings=settings) if settings else lambda *args: plain(*args[:4])
-            attend = partial(self.fusion.attend, inner=inner) if self.fusion else inner
-            parts.append(attend(q[:, :, own], k, v, mask_rows(mask, own), grid, span))
-        return join(parts)
+        settings = self.settings[frames.start : frames.stop]
+        if not any(settings):
+            return plain(q, k, v, mask)
+        if grid.frames == k.shape[2]:
+            return temporal(q, k, v, mask, grid, settings)
+        return self._weigh(q, k, v, mask, grid, frames).out
+
+    def _weigh(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, grid: Grid, frames: range) -> Partial:
+        backend = self.backend if mask is None else self.backend.exact()  # as the host does beside a mask
+        return reweighted(q, k, v, mask, grid, self.settings[frames.start : frames.stop], backend)
