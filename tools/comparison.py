@@ -7,9 +7,9 @@ from itertools import product
 from pathlib import Path
 from statistics import fmean, stdev
 
-from ..tiara.prompts.script import parse
 from . import variants
 from .client import Client, Graph
+from .prompt_list import read_prompts
 
 COLUMNS = {
     "subject_consistency": "SC",
@@ -27,7 +27,9 @@ COLUMNS = {
 def options() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("run.py compare", description=__doc__)
     parser.add_argument("workflow", type=Path, help="saved, or exported in API format")
-    parser.add_argument("prompts", type=Path, help="a UTF-8 file with one video on each line; | separates its prompts")
+    parser.add_argument(
+        "prompts", type=Path, help="a UTF-8 text or CSV file with one video on each line; | separates its prompts"
+    )
     parser.add_argument("--server", help="your running ComfyUI, such as 127.0.0.1:8188; the sandbox by default")
     parser.add_argument("--baseline", type=Path, help="a workflow to compare with, in place of the derived ones")
     parser.add_argument("--seeds", type=int, default=1, help="videos for each line")
@@ -55,12 +57,9 @@ def _cell(name: str, values: list[float]) -> str:
 
 
 def table(client: Client, chosen: argparse.Namespace) -> str:
-    lines = [line.strip() for line in chosen.prompts.read_text("utf-8-sig").splitlines()]
-    prompts = [line for line in lines if line and not line.startswith("#")]
+    prompts = read_prompts(chosen.prompts)
     if not prompts or chosen.seeds < 1:
         raise ValueError(f"There is nothing to run. Put a prompt in {chosen.prompts}, and use at least one seed.")
-    for prompt in prompts:
-        parse(prompt, 16)  # a mistake on the last line should not wait for hours
     workflow, baseline = client.graph(chosen.workflow), chosen.baseline and client.graph(chosen.baseline)
     runs = [(prompt, _rows(workflow, baseline, prompt, seed)) for prompt, seed in product(prompts, range(chosen.seeds))]
     found: dict[str, list[dict]] = {}
