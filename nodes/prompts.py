@@ -76,10 +76,14 @@ class PromptSplit(io.ComfyNode):
                 ),
             ],
             outputs=[
-                SCRIPT.Output(display_name="script"),
-                io.String.Output(display_name="normal form"),
-                io.Int.Output(display_name="frames"),
-                io.Float.Output(display_name="fps"),
+                SCRIPT.Output(display_name="script", tooltip="For Prompt Align."),
+                io.String.Output(
+                    display_name="normal form", tooltip="The script as it was read, with its times in frames."
+                ),
+                io.Int.Output(
+                    display_name="frames", tooltip="The script's length, for the sampler or the empty latent."
+                ),
+                io.Float.Output(display_name="fps", tooltip="For Decode Long or Create Video."),
             ],
             hidden=[io.Hidden.prompt],
         )
@@ -108,7 +112,15 @@ class PromptOrganize(io.ComfyNode):
                 ),
                 _components(),
             ],
-            outputs=[io.String.Output(display_name="script"), io.String.Output(display_name="instruction")],
+            outputs=[
+                io.String.Output(
+                    display_name="script", tooltip="The script with its components marked, for Prompt Split or Story."
+                ),
+                io.String.Output(
+                    display_name="instruction",
+                    tooltip="For another language model node, whose answer goes to Prompt Split's organized.",
+                ),
+            ],
         )
 
     @classmethod
@@ -149,7 +161,12 @@ class PromptAlign(io.ComfyNode):
                 widgets.negative(),
                 io.Image.Input("pictures", optional=True, tooltip="The pictures that the script's --picture counts."),
             ],
-            outputs=[PROMPTS.Output(display_name="prompts"), io.String.Output(display_name="token table")],
+            outputs=[
+                PROMPTS.Output(display_name="prompts", tooltip="For Prompt Blend."),
+                io.String.Output(
+                    display_name="token table", tooltip="The tokens in each component of each prompt, as text."
+                ),
+            ],
         )
 
     @classmethod
@@ -181,7 +198,9 @@ class PromptKeyframe(io.ComfyNode):
                 widgets.transition(),
                 PROMPTS.Input("prompts", optional=True, tooltip="The Prompt Keyframe before this one."),
             ],
-            outputs=[PROMPTS.Output(display_name="prompts")],
+            outputs=[
+                PROMPTS.Output(display_name="prompts", tooltip="For the next Prompt Keyframe, or for Prompt Blend.")
+            ],
         )
 
     @classmethod
@@ -244,7 +263,11 @@ class PromptBlend(io.ComfyNode):
                     tooltip="Pass the model through this node to the sampler. Otherwise the conditioning brings a hook, for which ComfyUI loads the model again.",
                 ),
             ],
-            outputs=[io.Conditioning.Output(), io.Conditioning.Output(display_name="negative"), io.Model.Output()],
+            outputs=[
+                io.Conditioning.Output(tooltip="Each frame's prompt, for the sampler's positive."),
+                io.Conditioning.Output(display_name="negative", tooltip="Each frame's negative prompt."),
+                io.Model.Output(tooltip="For the sampler or the guider. It needs the model input."),
+            ],
         )
 
     @classmethod

@@ -20,8 +20,10 @@ def _transformers() -> Any:
 
 
 def model(kind: str, name: str) -> Any:
-    """`kind` is one of transformers' Auto classes."""
-    return getattr(_transformers(), kind).from_pretrained(name, trust_remote_code=False, use_safetensors=True)
+    """`kind` is one of transformers' Auto classes. The weights keep the precision in which they are stored."""
+    return getattr(_transformers(), kind).from_pretrained(
+        name, trust_remote_code=False, use_safetensors=True, dtype="auto"
+    )
 
 
 def tokenizer(name: str) -> Any:

@@ -3,22 +3,55 @@
 import gc
 import json
 
+import comfy.model_management
 import pytest
+import torch
 from comfyui_tiara.nodes import prompts
 from comfyui_tiara.tiara import pretrained
+from comfyui_tiara.tiara.host.media import language
 from comfyui_tiara.tiara.prompts.script import parse
-from transformers import PreTrainedModel
+from transformers import GenerationMixin, GPT2Config, GPT2Model, PreTrainedModel
 
 SCRIPT = "0-2.5s: At dusk, a heron stands in a pond\n5s: a fox $ runs $ $ $\n200f: two dogs are playing on a beach"
 
 
-def test_a_real_model_never_changes_words_or_times_and_is_freed():
-    out = prompts.PromptOrganize.execute(SCRIPT, "HuggingFaceTB/SmolLM2-135M-Instruct")
-    found, expected = parse(out.args[0], 16), parse(SCRIPT, 16)
-    assert found.holds == expected.holds
-    assert [prompt.text for prompt in found.prompts] == [prompt.text for prompt in expected.prompts]
-    assert "rejected" in out.ui.value  # this model is too small to be faithful
+def test_a_real_models_answer_is_used_if_it_is_faithful_and_the_model_is_freed(monkeypatch):
+    """This model is small enough to give both kinds of answer."""
+    texts = ["a wren trills on a fence", "At dusk, a heron stands in a pond", "two dogs are playing on a beach"]
+    script, loaded = "\n".join(f"{4 * index}s: {text}" for index, text in enumerate([*texts, "a fox $ runs"])), []
+    original = GenerationMixin.generate
+
+    def generate(model, **inputs):
+        loaded.append((model.dtype, [each.model[0] is model for each in comfy.model_management.loaded_models()]))
+        return original(model, **inputs)
+
+    monkeypatch.setattr(GenerationMixin, "generate", generate)
+    out = prompts.PromptOrganize.execute(script, "HuggingFaceTB/SmolLM2-135M-Instruct")
+    found, by_rules = parse(out.args[0], 16), parse(script, 16)
+    assert found.holds == by_rules.holds
+    assert [prompt.text for prompt in found.prompts] == [prompt.text for prompt in by_rules.prompts]
+    rejected = {text for text in texts if f"({4 * texts.index(text)}s: {text})" in out.ui.value}
+    split_otherwise = {own.text for own, other in zip(found.prompts, by_rules.prompts, strict=True) if own != other}
+    assert rejected and split_otherwise and split_otherwise <= set(texts) - rejected
+    assert loaded == [(torch.bfloat16, [True])] * 3  # as it is stored, and known to the host
+    assert not comfy.model_management.current_loaded_models
     assert not any(issubclass(type(thing), PreTrainedModel) for thing in gc.get_objects())
+
+
+@pytest.mark.parametrize("card, fits", [(2**31, True), (2**30, False)])
+def test_a_model_runs_on_the_card_if_it_fits(card, fits, monkeypatch, caplog):
+    device = torch.device("cpu", 1)
+    monkeypatch.setattr(comfy.model_management, "text_encoder_device", lambda: device)
+    monkeypatch.setattr(comfy.model_management, "get_total_memory", lambda _: card)
+    assert (language._loaded(torch.nn.Linear(2, 2)).load_device == device) == fits != ("on the CPU" in caplog.text)
+
+
+def test_weights_that_are_not_safetensors_are_not_opened(tmp_path):
+    config = GPT2Config(n_layer=1, n_embd=8, n_head=1, vocab_size=8)
+    config.save_pretrained(tmp_path)
+    torch.save(GPT2Model(config).state_dict(), tmp_path / "pytorch_model.bin")
+    with pytest.raises(OSError, match="safetensors"):
+        pretrained.model("AutoModel", str(tmp_path))
 
 
 def test_without_a_model_it_gives_the_instruction():
