@@ -1,15 +1,21 @@
 import json
 from bisect import bisect_right
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import comfy.model_management
 from comfy_api.latest import io, ui
 
-from ..tiara.host.media.pictures import pictures
-from ..tiara.host.patching import inspector
-from ..tiara.prompts.script import parse
+from ..tiara.host.media.pictures import pictures, rate
+from ..tiara.host.patching import inspector, wrappers
+from ..tiara.host.report import notify
+from ..tiara.prompts.script import Script, parse
 from . import widgets
+
+if TYPE_CHECKING:
+    from ..tiara.metrics.measure import Report
+
+IMAGES_FPS = 16.0
 
 
 def _text(name: str, default: str, tooltip: str) -> Any:
@@ -22,10 +28,34 @@ def _one_of(images: Any, video: Any, names: str) -> Any:
     return video if images is None else images
 
 
-def _prompt_at(script: str, fps: float) -> Callable[[int], str]:
-    parsed = parse(script, fps)
+def _prompt_at(parsed: Script, fps: float) -> Callable[[int], str]:
+    """The prompt nearest in time, for a clip at `fps`."""
     changes = [(earlier.end + later.start) / 2 for earlier, later in zip(parsed.holds, parsed.holds[1:], strict=False)]
-    return lambda frame: parsed.prompts[bisect_right(changes, frame)].text
+    return lambda frame: parsed.prompts[bisect_right(changes, frame * parsed.fps / fps)].text
+
+
+def _script(script: str, fps: float | None) -> Script:
+    parsed = parse(script, fps or IMAGES_FPS)
+    if fps is None and [hold.start for hold in parsed.holds] != [hold.start for hold in parse(script, 240).holds]:
+        notify([f"Images have no rate, so the script is timed at {IMAGES_FPS:g} fps. For another, use Create Video."])
+    return parsed
+
+
+def _differences(reports: Sequence["Report"], rates: Sequence[float]) -> Iterator[str]:
+    sizes = ["{} × {}".format(*report.size) for report in reports]
+    if len(set(sizes)) > 1:
+        yield f"The clips are {sizes[0]} and {sizes[1]}. Scores depend on size, so scale one to the other to compare them."
+    if max(rates) - min(rates) > 0.1:
+        yield f"The clips run at {rates[0]:g} and {rates[1]:g} fps. Scores compare neighbouring frames, which favours the higher rate."
+
+
+def _drawable(title: str, instead: str) -> str:
+    from ..tiara.metrics.lettering import families_for  # slow to import
+
+    if families_for(title):
+        return title
+    notify([f'No font on the server has all the letters of "{title[:60]}", so the plot says "{instead}".'])
+    return instead
 
 
 class Measure(io.ComfyNode):
@@ -57,7 +87,10 @@ class Measure(io.ComfyNode):
                 ),
                 _text("script", "", "For CLIP score: the prompt, or Prompt Split's normal form."),
             ],
-            outputs=[io.String.Output(display_name="JSON"), io.Image.Output(display_name="plot")],
+            outputs=[
+                io.String.Output(display_name="JSON", tooltip="Each clip's size and mean scores."),
+                io.Image.Output(display_name="plot", tooltip="The scores over time, with a column for each clip."),
+            ],
         )
 
     @classmethod
@@ -75,6 +108,13 @@ class Measure(io.ComfyNode):
         subject_model, clip_model = (name.strip().strip('"') for name in (subject_model, clip_model))
         if script.strip() and not clip_model:
             raise ValueError("script is only used for CLIP score. Give a clip_model too, or empty script.")
+        clips = [clip for clip in (first, second) if clip is not None]
+        own_rates = list(map(rate, clips))
+        fps = next(filter(None, own_rates), None)  # the script's frames are those of the first video
+        parsed, rates = (
+            _script(script, fps) if script.strip() else None,
+            [own or fps or IMAGES_FPS for own in own_rates],
+        )
         device = comfy.model_management.get_torch_device()
         loaded: list[networks.Subject | networks.Clip] = []
         if subject_model or clip_model:
@@ -82,12 +122,16 @@ class Measure(io.ComfyNode):
         if subject_model:
             loaded.append(networks.Subject(subject_model, device))
         if clip_model:
-            fps = 16.0 if video is None else float(video.get_frame_rate())
-            loaded.append(networks.Clip(clip_model, device, _prompt_at(script, fps) if script.strip() else None))
-        clips = [(title, first), *([] if second is None else [(second_title, second)])]
-        reports = [(name[:60], measure.measure(pictures(clip), loaded)) for name, clip in clips]
-        summary = reports[0][1].summary() | ({"second": reports[1][1].summary()} if reports[1:] else {})
-        text, plot = json.dumps(summary, indent=1, ensure_ascii=False), plots.over_time(reports)
+            loaded.append(networks.Clip(clip_model, device))
+        reports = [
+            measure.measure(pictures(clip), loaded, _prompt_at(parsed, own) if parsed else None)
+            for clip, own in zip(clips, rates, strict=True)
+        ]
+        notify(list(_differences(reports, rates)))
+        summary = reports[0].summary() | ({"second": reports[1].summary()} if reports[1:] else {})
+        titles = map(_drawable, (title, second_title)[: len(clips)], ("first", "second"))
+        plot = plots.over_time(list(zip(titles, reports, strict=True)))
+        text = json.dumps(summary, indent=1, ensure_ascii=False)
         return io.NodeOutput(text, plot, ui=ui.PreviewImage(plot, cls=cls).as_dict() | {"text": (text,)})
 
 
@@ -111,7 +155,7 @@ class AttentionInspector(io.ComfyNode):
                 ),
                 widgets.whole("layer", -1, -1, 999, "The block to look at. -1 is the mean of all that TiARA changes."),
             ],
-            outputs=[io.Image.Output(display_name="plot")],
+            outputs=[io.Image.Output(display_name="plot", tooltip="The maps without TiARA and with it.")],
         )
 
     @classmethod
@@ -120,7 +164,7 @@ class AttentionInspector(io.ComfyNode):
     ) -> io.NodeOutput:
         from ..tiara.metrics import plots  # slow to import
 
-        settings, maps = inspector.with_and_without(model, positive, latent, window, percent, layer)
+        settings, maps = inspector.with_and_without(wrappers.as_set(model), positive, latent, window, percent, layer)
         where = "mean of the layers" if layer < 0 else f"layer {layer}"
         title = f"alpha {settings.alpha:g}, corners {settings.corner_strength:g}, {percent:.0%} of sampling, {where}"
         plot = plots.attention(title, *zip(*(each.means() for each in maps), strict=True))

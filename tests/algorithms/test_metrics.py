@@ -1,10 +1,17 @@
 import tracemalloc
+from itertools import combinations
 
 import cv2
 import numpy as np
 import pytest
+import torch
 from comfyui_tiara.tiara.metrics import flow, plots
 from comfyui_tiara.tiara.metrics.measure import measure
+from fontTools.fontBuilder import FontBuilder
+from fontTools.pens.ttGlyphPen import TTGlyphPen
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.font_manager import fontManager
+from matplotlib.text import Text
 
 
 def texture(height=96, width=128, seed=0):
@@ -87,6 +94,50 @@ def test_odd_clips_are_measured_and_plotted(height, width, frames):
     assert np.isfinite(list(report.means.values())).all()
     assert ("motion_smoothness" in report.summary()["not_measured"]) == (frames == 2)
     assert plots.over_time([(r"$5 \frac{ $", report), ("", measure(pan(1)))]).std() > 0.05
+
+
+@pytest.fixture
+def chinese_font(tmp_path, monkeypatch):
+    """Installs a font with one letter, which is a triangle."""
+    pen = TTGlyphPen(None)
+    pen.moveTo((0, 0)), pen.lineTo((500, 800)), pen.lineTo((1000, 0)), pen.closePath()
+    font, names = FontBuilder(1000), [".notdef", "fox"]
+    font.setupGlyphOrder(names)
+    font.setupCharacterMap({ord("狐"): "fox"})
+    font.setupGlyf(dict.fromkeys(names, pen.glyph()))
+    font.setupHorizontalMetrics(dict.fromkeys(names, (1000, 0)))
+    font.setupHorizontalHeader(ascent=800, descent=-200)
+    font.setupNameTable({"familyName": "A Fox", "styleName": "Regular"})
+    font.setupOS2(), font.setupPost(), font.save(tmp_path / "fox.ttf")
+    monkeypatch.setattr(fontManager, "ttflist", list(fontManager.ttflist))
+    fontManager.addfont(tmp_path / "fox.ttf")
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+@pytest.mark.parametrize(
+    "title",
+    ["with and without a rather long name " * 9, "W" * 90, "Café " + "狐" * 70],
+    ids=["words", "wide", "Chinese"],
+)
+def test_titles_have_their_letters_and_cover_nothing(title, chinese_font):
+    figure = plots.over_time_figure([(title, measure(pan(1, 3)))] * 2)
+    FigureCanvasAgg(figure).draw()
+    labels = [label for label in figure.findobj(Text) if label.get_text() and label.get_figure() and label.axes]
+    titles = [label for label in labels if label.get_text().startswith(title[:6])]
+    assert len(titles) == 2 and all(label.get_text().endswith("…") for label in titles)
+    for first, second in combinations([label.get_window_extent() for label in labels], 2):
+        assert not first.overlaps(second) and figure.bbox.contains(first.x1, first.y1)
+    assert {"higher is better", "lower is better"} < {label.get_text() for label in figure.findobj(Text)}
+
+
+def test_attention_has_one_scale_in_every_run():
+    even, intensity = torch.full((6, 6), 1 / 6), torch.full((4, 4), 0.3)
+    mild, sharp = (
+        plots.attention("", [even, other], [intensity, intensity * gain])
+        for other, gain in ((even, 1), (torch.eye(6), 3))
+    )
+    left = mild.shape[2] * 2 // 5
+    assert torch.equal(mild[:, :, :left], sharp[:, :, :left]) and not torch.equal(mild, sharp)
 
 
 @pytest.mark.parametrize("frames", [0, 1])

@@ -2,6 +2,7 @@ import json
 from fractions import Fraction
 from types import SimpleNamespace
 
+import av
 import pytest
 import torch
 import transformers
@@ -14,8 +15,8 @@ from comfyui_tiara.tiara.attention.grid import Grid
 from comfyui_tiara.tiara.attention.maps import AttentionMaps
 from comfyui_tiara.tiara.attention.motion import Reweighting
 from comfyui_tiara.tiara.host.patching import inspector
-from comfyui_tiara.tiara.metrics import networks
-from drive import tiara
+from comfyui_tiara.tiara.metrics import networks, plots
+from drive import blend, tiara
 from tiny import CASES
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from torch.nn.functional import cosine_similarity, interpolate
@@ -23,6 +24,10 @@ from torch.nn.functional import cosine_similarity, interpolate
 
 def clip(seed=0, frames=11):
     return (Story.draw(seed, frames).render().movedim(0, -1) * 127.5 + 127.5).round()[:, :48] / 255
+
+
+def at_rate(images, fps):
+    return InputImpl.VideoFromComponents(Types.VideoComponents(images, Fraction(fps)))
 
 
 def shown(kind):
@@ -45,7 +50,7 @@ def normalised(images, statistics):
 def test_images_and_videos_agree_and_nothing_is_downloaded(tmp_path, monkeypatch):
     monkeypatch.setattr(networks, "_load", None)
     images = clip(frames=32)
-    video = InputImpl.VideoFromComponents(Types.VideoComponents(images, Fraction(16)))
+    video = at_rate(images, 16)
     video.save_to(str(tmp_path / "a.mp4"))
     file = InputImpl.VideoFromFile(str(tmp_path / "a.mp4"))
     found = measure(images=images, second_video=video)
@@ -101,6 +106,51 @@ def test_clip_measures_against_the_librarys_own_forward(tiny_clip):
     assert expected.keys() < found["stand_ins"].keys()
 
 
+@pytest.mark.parametrize("script", ["0s-0.5s: red\n0.75s: blue", "0f-4f: red\n6f: blue"])
+def test_each_clip_reads_the_script_at_its_own_rate(tiny_clip, script, caplog):
+    """The second clip is the first with each frame three times, so their frames meet the same prompts."""
+    images = torch.cat([clip(0, 5), clip(3, 6)])
+    slow, fast = at_rate(images, 8), at_rate(images.repeat_interleave(3, 0), 24)
+    found = measure(video=slow, second_video=fast, clip_model=tiny_clip, script=script)
+    assert found["clip_score"] == pytest.approx(found["second"]["clip_score"], abs=1e-3)
+    assert "8 and 24 fps" in caplog.text
+    caplog.clear()
+    beside = measure(images=images, second_video=slow, clip_model=tiny_clip, script=script)
+    assert beside["clip_score"] == found["clip_score"] and "fps" not in caplog.text
+    alone = measure(images=images, clip_model=tiny_clip, script=script)
+    is_in_seconds = script.startswith("0s")
+    assert (abs(alone["clip_score"] - found["clip_score"]) > 0.1) == is_in_seconds == ("16 fps" in caplog.text)
+
+
+def test_two_sizes_are_shown(caplog):
+    found = measure(images=clip(), second_images=clip()[:, :32, :40])
+    assert [(each["width"], each["height"]) for each in (found, found["second"])] == [(64, 48), (40, 32)]
+    assert "64 × 48 and 40 × 32" in caplog.text
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_title_that_no_font_has_is_replaced(caplog):
+    measure(images=clip(frames=3), title="mine \U000e0fff")
+    assert 'the plot says "first"' in caplog.text
+
+
+@pytest.mark.parametrize("index", ["in front", "at the end"])
+@pytest.mark.parametrize("cut", ["between frames", "within a frame", "at the start"])
+def test_a_file_that_is_cut_short_is_named(tmp_path, index, cut):
+    path, options = tmp_path / "short.mp4", {"movflags": "faststart"} if index == "in front" else {}
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream("h264", 16, width=64, height=48)
+        for picture in (clip(frames=48) * 255).byte().contiguous().numpy():
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture)))
+        container.mux(stream.encode())
+    assert measure(video=InputImpl.VideoFromFile(str(path)))["frames"] == 48
+    with av.open(str(path)) as container:
+        middle = list(container.demux())[24].pos
+    path.write_bytes(path.read_bytes()[: {"between frames": middle, "within a frame": middle + 7}.get(cut, 0)])
+    with pytest.raises(ValueError, match="short.mp4 cannot be read to its end.*cut short"):
+        measure(video=InputImpl.VideoFromFile(str(path)))
+
+
 def test_mistakes_are_named(tiny_clip, tmp_path):
     (tmp_path / "empty").mkdir()
     for inputs, named in (
@@ -144,6 +194,19 @@ def test_the_inspector_sees_tiara_in_every_family(name):
         _, maps = inspector.with_and_without(model, case.prompt(1), latent, 81, 0.5, -1)
         diagonals += [float(each.means()[0].diagonal().mean()) for each in maps]
     assert diagonals[0] == diagonals[2] > diagonals[1] > diagonals[3]
+
+
+def test_the_inspector_shows_tiara_of_no_strength(monkeypatch):
+    case, drawn = CASES["wan"], []
+    monkeypatch.setattr(plots, "attention", lambda *parts: drawn.append(parts) or torch.zeros(1, 8, 8, 3))
+    story = blend([case.prompt(1), case.prompt(2)], [0, 40], 8)
+    for model in (tiara(case.model, alpha=0, corner_strength=0), case.model):
+        inputs = {"model": model, "positive": story, "latent": {"samples": case.latent(12)}, "window": 21}
+        node(shown(measures.AttentionInspector), **inputs)
+    (title, maps, intensities), (usual, changed, _) = drawn
+    assert title.startswith("alpha 0, corners 0") and not usual.startswith("alpha 0")
+    assert torch.allclose(*maps, atol=1e-5) and torch.allclose(*intensities, atol=1e-4)
+    assert not torch.allclose(*changed, atol=1e-2)
 
 
 def test_the_inspector_plots_and_names_mistakes():

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from .flow import Picture, Tracker
-from .networks import Clip, Subject
+from .networks import Clip, PromptAt, Subject
 from .spectrum import Spectrum
 
 BATCH = 8
@@ -27,6 +27,8 @@ MEASURES = {
     "clip_score": "clip_model and script",
     "motion": "",
 }
+# Higher is better for the rest
+READINGS = {"warping_error": "lower is better", "motion": "pixels a frame; 0 is frozen"}
 STAND_INS = {
     "motion_smoothness": "interpolation by DIS optical flow in place of AMT",
     "warping_error": "DIS optical flow in place of RAFT",
@@ -37,6 +39,7 @@ STAND_INS = {
 @dataclass(frozen=True)
 class Report:
     frames: int
+    size: tuple[int, int]  # width and height
     series: dict[str, list[float]]  # each measure's values, evenly spaced in time
     spectrum: np.ndarray
     stand_ins: dict[str, str]
@@ -48,6 +51,8 @@ class Report:
     def summary(self) -> dict[str, Any]:
         return {name: round(value, 6) for name, value in self.means.items()} | {
             "frames": self.frames,
+            "width": self.size[0],
+            "height": self.size[1],
             "stand_ins": {name: what for name, what in self.stand_ins.items() if name in self.series},
             "not_measured": {name: f"needs {needs}" for name, needs in MEASURES.items() if name not in self.series},
         }
@@ -57,9 +62,11 @@ def _likeness(a: Picture, b: Picture) -> float:
     return 100 * (1 - cv2.norm(a, b, cv2.NORM_L1) / (255 * a.size))
 
 
-def measure(pictures: Iterable[Picture], networks: Sequence[Subject | Clip] = ()) -> Report:
+def measure(
+    pictures: Iterable[Picture], networks: Sequence[Subject | Clip] = (), prompt_at: PromptAt | None = None
+) -> Report:
     series: dict[str, list[float]] = defaultdict(list)
-    spectrum, scorers = Spectrum(), [network.scorer() for network in networks]
+    spectrum, scorers = Spectrum(), [network.scorer(prompt_at) for network in networks]
     recent: list[Picture] = []
     waiting: list[Picture] = []
     count = 0
@@ -90,4 +97,4 @@ def measure(pictures: Iterable[Picture], networks: Sequence[Subject | Clip] = ()
         raise ValueError("Measure compares frames, and this clip has fewer than two. Connect all frames of a video.")
     run_networks()
     stand_ins = STAND_INS | {name: what for network in networks for name, what in network.stand_ins.items()}
-    return Report(count, dict(series), spectrum.decibels(), stand_ins)
+    return Report(count, recent[-1].shape[1::-1], dict(series), spectrum.decibels(), stand_ins)

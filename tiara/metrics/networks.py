@@ -57,6 +57,7 @@ class _Likeness:
 
 # Takes [frames, 3, height, width] from 0 to 1, and the index of the first of them
 Scorer = Callable[[Tensor, int], Scores]
+PromptAt = Callable[[int], str]  # by a clip's frame
 
 
 class Subject:
@@ -65,7 +66,7 @@ class Subject:
         is_papers = name.rstrip("/\\").endswith("dino-vitb16")
         self.stand_ins = {} if is_papers else {"subject_consistency": f"{name} in place of DINO ViT-B/16"}
 
-    def scorer(self) -> Scorer:
+    def scorer(self, _: PromptAt | None) -> Scorer:
         likeness = _Likeness()
         options = {"interpolate_pos_encoding": True} if self.model.config.model_type == "vit" else {}
 
@@ -78,12 +79,12 @@ class Subject:
 
 
 class Clip:
-    def __init__(self, name: str, device: torch.device, prompt_at: Callable[[int], str] | None) -> None:
+    def __init__(self, name: str, device: torch.device) -> None:
         self.model, self.tokenizer = _load(name, "a CLIP model, such as openai/clip-vit-base-patch32", device, True)
-        self.prompt_at, self._texts = prompt_at, dict[str, Tensor]()
+        self._texts: dict[str, Tensor] = {}
         self.stand_ins = {"imaging_quality": "CLIP-IQA in place of MUSIQ"}
         if not name.rstrip("/\\").endswith("clip-vit-base-patch32"):
-            measures = ["background_consistency", "clip_temp", *["clip_score"] * bool(prompt_at)]
+            measures = ["background_consistency", "clip_temp", "clip_score"]
             self.stand_ins |= dict.fromkeys(measures, f"{name} in place of CLIP ViT-B/32")
 
     def _text(self, text: str) -> Tensor:
@@ -97,7 +98,7 @@ class Clip:
         pooled = self.model.vision_model(pixel_values=_normalised(images, CLIP)).pooler_output
         return normalize(self.model.visual_projection(pooled))
 
-    def scorer(self) -> Scorer:
+    def scorer(self, prompt_at: PromptAt | None) -> Scorer:
         background, temporal, side = _Likeness(), _Likeness(), self.model.config.vision_config.image_size
 
         def score(images: Tensor, start: int) -> Scores:
@@ -112,8 +113,8 @@ class Clip:
                 "clip_temp": (100 * temporal.add(squashed)[0]).tolist(),
                 "imaging_quality": (100 * verdicts.softmax(1)[:, 0]).tolist(),
             }
-            if self.prompt_at:
-                texts = torch.stack([self._text(self.prompt_at(start + index)) for index in range(len(images))])
+            if prompt_at:
+                texts = torch.stack([self._text(prompt_at(start + index)) for index in range(len(images))])
                 scores["clip_score"] = (100 * (squashed * texts).sum(1)).tolist()
             return scores
 
