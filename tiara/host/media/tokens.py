@@ -133,15 +133,17 @@ def encode_script(
     shown: list[int | None] = []  # the picture with which each scene's shot began
     for own in directions:
         shown.append(own.picture if own.cut or own.picture is not None or not shown else shown[-1])
+    # All pictures come first, so that the VAE and the text encoder do not take turns on the card.
+    by_picture = {picture: options(picture) for picture in dict.fromkeys([None, *shown])}
     padded = cache(partial(_padded, clip, streams, script, align.IN_TEXT.get(padding, padding)))
 
     @cache
     def encoded(text: str, picture: int | None) -> Scene:
         comfy.model_management.throw_exception_if_processing_interrupted()
-        return Scene(clip.encode_from_tokens_scheduled(clip.tokenize(text, **options(picture))), speech=0)
+        return Scene(clip.encode_from_tokens_scheduled(clip.tokenize(text, **by_picture[picture])), speech=0)
 
     def plain(index: int, text: str) -> Scene:
-        return encoded(text, shown[index] if options(shown[index]) else None)
+        return encoded(text, shown[index] if by_picture[shown[index]] else None)
 
     if padding in align.IN_TEXT:
         aligned, tables = padded()
