@@ -99,7 +99,7 @@ def wan_5b():
 def ltx():
     """With the depth of the published one, which decides how far a frame sees."""
     config = VideoVAE.get_default_config(None, 2) | {"timestep_conditioning": False}
-    config |= {"encoder_base_channels": 4, "decoder_base_channels": 4}
+    config |= {"encoder_base_channels": 4, "decoder_base_channels": 4, "spatial_padding_mode": "zeros"}
     network = randomise(VideoVAE(config=config))
     network.per_channel_statistics.get_buffer("std-of-means").fill_(1)
     return comfy.sd.VAE(network.state_dict(), metadata={"config": json.dumps({"vae": config})})

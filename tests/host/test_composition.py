@@ -282,3 +282,16 @@ def test_notices_show_the_users_text_as_text(monkeypatch):
         report.notify(["<img src=x onerror=alert(1)>"])
         report.notify(["second"])
     assert sent[-1] == "&lt;img src=x onerror=alert(1)&gt;\nsecond"
+
+
+def test_a_backend_gets_masks_that_are_aligned_in_memory():
+    """CUDA's efficient kernel rejects any other. LTX's prompts are padded to 128 tokens, but can have any more."""
+    case, offsets = CASES["ltx"], []
+
+    def override(backend, *args, mask=None, **kwargs):
+        offsets.extend([] if mask is None else [mask.data_ptr() % 16])
+        return backend(*args, mask=mask, **kwargs)
+
+    prompts = blend([case.prompt(1, 131), case.prompt(2, 129), case.prompt(3, 130)], [0, 16, 40], 8)
+    denoise(with_options(case.model, optimized_attention_override=override), case.latent(), prompts)
+    assert len(offsets) > 2 and not any(offsets)
