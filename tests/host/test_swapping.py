@@ -143,7 +143,7 @@ def test_ltx_with_sound(card):
     assert card.count(ours) == card.count(chain) == dict.fromkeys(["text", "model", "vae", "sound"], 1)
 
 
-@pytest.mark.parametrize("flag", [""])
+@pytest.mark.parametrize("flag", ["", "--picture {}", "--cut --picture {}"])
 def test_minimax_from_pictures(card, flag):
     """With a picture for each clip, the stock nodes too can prepare all clips before they sample any."""
     model, clip = card.patcher("model", KINDS["minimax"].case.model), card.clip("minimax")

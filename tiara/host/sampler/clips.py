@@ -127,6 +127,7 @@ class ClipSampler:
     def run(self, place: Place | None) -> Latent:
         """Work is saved and reused only with a `place`."""
         job, done = self.job, 0
+        self.film.encode_pictures(self.steps)
         saved = reuse.SavedWindows(place.take(job, self.noises.source.seed)) if place else None
         guiders = [identity.of_guider(expert.guider) for expert in job.experts] if place else []
         constants = identity.digest([guiders, self.solver, place.model_files()]) if place else ""

@@ -68,6 +68,14 @@ class Film:
                 self.leads[shot.frames.start] = under.clone()
             under.copy_(kept)
 
+    def encode_pictures(self, steps: list[Step]) -> None:
+        """All at once, so that the VAE does not push the model off a small card for each."""
+        for step in filter(self.has_work, steps):
+            if step.shot.picture is not None:
+                self.storyboard.opening(step.shot.picture)
+            if step.has_ending and (index := step.shot.end_picture) is not None and index != FIRST_FRAME:
+                self.continuation.end_latent(Ending(picture=self.storyboard.pixels(index)))
+
     def _sound_span(self, window: Window) -> slice:
         timeline, grid = self.timeline, self.job.family.grid
         if timeline.sound is None or timeline.sound_grid is None:

@@ -1,7 +1,7 @@
 """What every way to continue a clip has in common."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import torch
@@ -10,6 +10,7 @@ from comfy.sd import VAE
 from torch import Tensor
 
 from ....sampling.timeline import TimeGrid
+from .. import identity
 from ..clip import Clip, Ending
 from ..cutter import Cond
 from ..pictures import decode, encode
@@ -28,6 +29,7 @@ class Continuation:
     latent_format: LatentFormat
     vae: VAE | None
     conds: Sequence[Cond]  # as the user gave them
+    encoded: dict[str, Tensor] = field(default_factory=dict, init=False)  # what the VAE need not make again
 
     name: ClassVar[str]  # completes "Each window continues from ..."
     wants_vae: ClassVar[bool] = False
@@ -73,14 +75,18 @@ class Continuation:
         assert self.vae and ending.ends_on is not None
         return decode(self.vae, ending.ends_on)[:, 0 if ending.is_first_frame else -1]
 
-    def end_latent(self, ending: Ending, after_grey: bool = False) -> Tensor:
-        """The end picture as a clip's last latent frame: held still, or as the first/last-frame nodes encode it."""
+    def leading_to(self, picture: Tensor) -> Tensor:
+        """The frames of a short clip that ends on a picture: here it is held still."""
+        return picture.expand(2 * self.grid.stride + 1, -1, -1, -1)
+
+    def end_latent(self, ending: Ending) -> Tensor:
+        """The end picture as a clip's last latent frame."""
         assert self.vae
-        latents = []
-        for picture in self.end_picture(ending).split(1):
-            earlier = torch.full_like(picture, GREY) if after_grey else picture
-            latents.append(encode(self.vae, torch.cat([*[earlier] * (2 * self.grid.stride), picture]))[:, :, -1:])
-        return torch.cat(latents)
+        pictures = self.end_picture(ending)
+        if (key := identity.digest(pictures)) not in self.encoded:
+            latents = [encode(self.vae, self.leading_to(picture))[:, :, -1:] for picture in pictures.split(1)]
+            self.encoded[key] = torch.cat(latents)
+        return self.encoded[key]
 
     def last_frames(self, ending: Ending) -> Tensor:
         return self.end_latent(ending) if ending.kept is None else ending.kept

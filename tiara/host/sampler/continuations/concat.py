@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..clip import Clip, Ending
 from ..cutter import Cond, differs
-from .base import Continuation
+from .base import GREY, Continuation
 
 
 def _is_flat(latent: Tensor) -> bool:
@@ -67,8 +67,12 @@ class Picture(Continuation):
 class FirstAndLastPicture(Picture):
     """Wan's image-to-video models also take an end picture, whose mask has a channel for each of four video frames."""
 
+    def leading_to(self, picture: Tensor) -> Tensor:
+        """Grey, as the first/last-frame nodes encode it."""
+        return torch.cat([*[torch.full_like(picture, GREY)] * (2 * self.grid.stride), picture])
+
     def show_ending(self, clip: Clip, ending: Ending) -> None:
-        last = ending.kept if self.vae is None else self.end_latent(ending, after_grey=True)
+        last = ending.kept if self.vae is None else self.end_latent(ending)
         assert last is not None
         for cond in self._with_concat(clip):
             image = cond["concat_latent_image"] = _for_batch(cond["concat_latent_image"], clip)

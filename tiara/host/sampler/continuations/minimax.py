@@ -7,11 +7,11 @@ from typing import Any
 import comfy.ldm.minimax.model as h3
 from comfy.patcher_extension import WrapperExecutor, WrappersMP
 from comfy.samplers import CFGGuider
+from torch import Tensor
 
 from ...report import HostChanged
 from ..clip import Clip
 from ..cutter import every_cond
-from ..pictures import encode
 from ..timeline import Track
 from .base import Continuation
 
@@ -24,6 +24,9 @@ class ReferenceBlocks(Continuation):
     @property
     def ahead(self) -> int:
         return 2  # the shortest clip
+
+    def leading_to(self, picture: Tensor) -> Tensor:
+        return picture
 
     def prepare(self, clip: Clip) -> None:
         assert clip.sound is not None
@@ -70,8 +73,7 @@ class ReferenceBlocks(Continuation):
             yield {"resolved_frame_index": frame, "latent": clip.ending.kept}
             yield {"resolved_frame_index": frame, "audio_latent": sound[..., round(frame * h3.FRAME_RESCALE) :]}
         elif clip.ending:
-            assert self.vae
-            yield {"resolved_frame_index": frames - 1, "latent": encode(self.vae, self.end_picture(clip.ending))}
+            yield {"resolved_frame_index": frames - 1, "latent": self.end_latent(clip.ending)}
 
 
 def _block(keyframe: dict[str, Any]) -> dict[str, Any]:
