@@ -12,6 +12,7 @@ from comfy.latent_formats import LatentFormat
 from torch import Tensor
 
 from ...sampling.timeline import Stretch
+from ..models.wan import WAN
 from .timeline import Timeline, ending_of
 
 Cond = dict[str, Any]  # one entry of a conditioning, as a guider holds it
@@ -23,6 +24,7 @@ Cut = Callable[[Frames], Any]
 # a start picture leaves in the grey frames after it, which is strong in the first few.
 SAME = 0.15
 TRACE_FRAMES = 8
+STANDS_OUT = 4  # how much more a motion path changes its spots than a trace changes the median spot
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,12 @@ def every_cond(conds: Sequence[Conds]) -> list[Cond]:
 def differs(a: Tensor, b: Tensor) -> bool:
     """For latent frames, with channels on axis 1."""
     return bool((a - b).square().mean(1).max() > SAME**2 * b.square().mean())
+
+
+def is_marked(a: Tensor, b: Tensor) -> bool:
+    """For grey frames: whether a motion path is drawn in one. A trace may last any time, but it covers the frame."""
+    changes = (a - b).square().mean(1)
+    return differs(a, b) and bool(changes.max() > STANDS_OUT**2 * changes.median())
 
 
 def reference_frames(conds: Sequence[Cond], latent_format: LatentFormat, is_animate: bool) -> int:
@@ -194,9 +202,12 @@ class Cutter:
 
     def _moves(self, image: Tensor, stretch: Stretch, has_mask: bool) -> bool:
         channels, filler = self.latent_format.latent_channels, self.lead + stretch.filler
-        if stretch.filler < TRACE_FRAMES and (has_mask or stretch.own == 2):
-            image = image[:, :-channels]  # leaves any control video
-        return bool(image.shape[1]) and differs(image[:, :, filler - 1], image[:, :, filler])
+        before, last = image[:, :, filler - 1], image[:, :, filler]
+        if not (has_mask or stretch.own == 2):
+            return differs(before, last)
+        holds_more = is_marked if self.family is WAN else differs  # Animate's may hold a whole background
+        has_path = stretch.filler >= TRACE_FRAMES and holds_more(before[:, -channels:], last[:, -channels:])
+        return has_path or (image.shape[1] > channels and differs(before[:, :-channels], last[:, :-channels]))
 
     def _vace(self, tensors: list[Tensor], controls: list[Tensor]) -> Cut:
         """VACE's mask can miss a single given frame, so the end picture is told by the frames themselves."""

@@ -1,13 +1,16 @@
 """Models that are given frames in channels beside the noise: image-to-video, SVI and VACE."""
 
+from collections.abc import Callable
 from typing import Any
 
 import comfy.utils
 import torch
+from comfy.sd import VAE
 from torch import Tensor
 
 from ..clip import Clip, Ending
-from ..cutter import Cond, differs
+from ..cutter import Cond, differs, is_marked
+from ..pictures import encode
 from .base import GREY, Continuation
 
 
@@ -16,12 +19,18 @@ def _is_flat(latent: Tensor) -> bool:
     return bool((latent == latent[..., :1, :1]).all())
 
 
-def _begin_with(latent: Tensor, mask: Tensor | None, opening: Tensor, count: int) -> None:
+def _begin_with(
+    latent: Tensor,
+    mask: Tensor | None,
+    opening: Tensor,
+    count: int,
+    holds_more: Callable[[Tensor, Tensor], bool] = differs,
+) -> None:
     """Replaces the first `count` frames, and any plain grey ones after them, in which a causal VAE lets the first show."""
     latent[:, :, :count] = opening[:, :, :count]
     for frame in range(count, opening.shape[2]):
         is_free = mask is None or bool((mask[:, :, frame] >= 1).all())
-        if is_free and not differs(latent[:, :, frame], opening[:, :, -1]):
+        if is_free and not holds_more(latent[:, :, frame], opening[:, :, -1]):
             latent[:, :, frame] = opening[:, :, frame]
 
 
@@ -36,6 +45,7 @@ class Picture(Continuation):
     name = "its last frame as a start picture"
     wants_vae = True
     needs_picture = True
+    holds_more = staticmethod(differs)  # tells a frame with content from a grey one
 
     def _with_concat(self, clip: Clip) -> list[Cond]:
         """The conditionings that take a picture. If the first clip had none, they get what the host would give them."""
@@ -59,13 +69,14 @@ class Picture(Continuation):
                 cond["concat_mask"] = mask.clone()
                 mask = cond["concat_mask"][:, :, lead:]
                 mask[:, :, :count] = 0
-            _begin_with(
-                image[:, -channels:, lead:], mask, opening, count
-            )  # a control video comes before these channels
+            own = image[:, -channels:, lead:]  # a control video comes before these channels
+            _begin_with(own, mask, opening, count, self.holds_more)
 
 
 class FirstAndLastPicture(Picture):
     """Wan's image-to-video models also take an end picture, whose mask has a channel for each of four video frames."""
+
+    holds_more = staticmethod(is_marked)
 
     def leading_to(self, picture: Tensor) -> Tensor:
         """Grey, as the first/last-frame nodes encode it."""
@@ -134,6 +145,13 @@ class ControlFrames(Continuation):
     name = "its last frames as control frames"
     wants_vae = True
 
+    def _grey(self, vae: VAE, clip: Clip) -> Tensor:
+        """A grey clip, whose first latent frames are unlike those of grey in mid-video."""
+        if (key := f"grey {len(clip.video)}") not in self.encoded:
+            height, width = (side * vae.spacial_compression_encode() for side in clip.past.shape[-2:])
+            self.encoded[key] = encode(vae, torch.full((self.grid.frames_in(len(clip.video)), height, width, 3), GREY))
+        return self.encoded[key]
+
     def show(self, clip: Clip) -> None:
         count, lead = clip.context.shape[2], len(clip.references)
         opening, first = self.as_opening(clip, len(clip.video)), slice(lead, lead + count)
@@ -144,6 +162,8 @@ class ControlFrames(Continuation):
             kept, changed = control.chunk(2, dim=1)
             # Each half is grey where the other holds the picture, and the second must now be grey throughout.
             changed[:, :, first] = changed[:, :, first].lerp(kept[:, :, first], mask[:, :, first].mean(1, keepdim=True))
+            if self.vae:
+                _begin_with(changed[:, :, lead:], None, self._grey(self.vae, clip), count)
             _begin_with(kept[:, :, lead:], mask[:, :, lead:], opening, count)
             mask[:, :, first] = 0
             for key, own in (("vace_frames", control), ("vace_mask", mask)):
