@@ -3,9 +3,9 @@ import comfy.model_management
 import comfy.utils
 import pytest
 import torch
-from comfyui_tiara.nodes import previews, samplers
+from comfyui_tiara.nodes import patches, previews, samplers
 from comfyui_tiara.tiara.sampling import engine, posing
-from drive import gap, ksample, sample, windowed
+from drive import gap, ksample, node, sample, windowed
 from films import in_graph
 from tiny import CASES, randomise
 
@@ -226,9 +226,21 @@ def test_bad_input_is_refused_before_any_model_call():
         ({"positive": [[PROMPT[0][0], {"start_percent": 0.5}]], "preset": "fifo"}, "timestep range"),
         (
             {"start_latent": {"samples": torch.zeros(1, 16, 1, 4, 4)}},
-            r"\(4 x 4 latent pixels\).*\(6 x 8 latent pixels\) differ",
+            r"\(32 × 32\).*\(48 × 64\) differ",
         ),
-        ({"start_latent": {"samples": CASE.latent(12)}}, "already fills"),
+        (
+            {"start_latent": {"samples": CASE.latent(12)}},
+            r"\(45 frames\) already fills the video \(\d+\). Raise length",
+        ),
+        (
+            {"start_latent": {"samples": CASE.latent(12) * 0}, "latent": {"samples": CASE.latent(2)}},
+            r"\(45 frames\).*\(5\).*swap the two",
+        ),
+        ({"start_latent": {"samples": CASE.latent(2, batch=3)}}, "batch of 3.*one of 1"),
+        (
+            {"model": node(patches.RandomizedBlending, model=model, window=21, overlap=8)},
+            "Queue Sampler.*Remove the Randomized Blending node",
+        ),
         ({"low_noise_model": CASES["wan_5b"].model}, "both halves"),
         ({"low_noise_model": model, "low_noise_below": 0.0}, "no step"),
         ({"context": 0, **HISTORY}, "half the window"),

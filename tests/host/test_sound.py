@@ -194,3 +194,11 @@ def test_decode_long_writes_generated_sound_or_names_what_is_missing(name):
     ]:
         with pytest.raises(ValueError, match=named):
             node(video.DecodeLong, **inputs | change)
+
+
+@pytest.mark.parametrize("name", ["minimax", "ltx2"])
+def test_picture_and_sound_that_are_swapped_are_named(name):
+    prompt, latent = empty(name, 73)
+    picture, audio = stock(nodes_lt.LTXVSeparateAVLatent, latent)
+    with pytest.raises(ValueError, match="Swap video_latent and audio_latent"):
+        long(parts(KINDS[name].case.model, prompt), stock(nodes_lt.LTXVConcatAVLatent, audio, picture)[0])

@@ -14,6 +14,8 @@ from ..models import family_of
 from ..models.unet import ANIMATEDIFF
 from . import wrappers
 
+RANDOMIZED = "randomized"  # our way of joining the host's context windows
+
 
 def with_fusion(model: ModelPatcher, window: int, stride: int, freenoise: bool) -> ModelPatcher:
     family = family_of(model.model, "Window Fusion")
@@ -68,7 +70,7 @@ def with_random_cuts(model: ModelPatcher, window: int, overlap: int, seed: int) 
     model = model.clone()
     model.model_options["context_handler"] = core.IndexListContextHandler(
         core.get_matching_context_schedule(core.ContextSchedules.STATIC_STANDARD),
-        core.ContextFuseMethod("randomized", _RandomCuts(seed)),
+        core.ContextFuseMethod(RANDOMIZED, _RandomCuts(seed)),
         window,
         overlap,
         dim=family.frame_axis,

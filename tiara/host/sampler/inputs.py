@@ -14,6 +14,7 @@ from torch import Tensor
 from ...sampling import solver
 from ..models import Family, family_of
 from ..patching.scenes import KEY, Blend
+from ..patching.windows import RANDOMIZED
 from ..report import notify
 from .cutter import Cutter, every_cond, reference_frames, refuse_timed
 from .guides import ltx_guide_frames
@@ -111,10 +112,10 @@ class Job:
 
     def _check(self, expert: Expert, node: str) -> None:
         model = expert.guider.model_patcher
-        if "context_handler" in expert.guider.model_options:
-            raise ValueError(
-                "This sampler makes its own windows. Remove the context windows or Randomized Blending node from the model."
-            )
+        if (handler := expert.guider.model_options.get("context_handler")) is not None:
+            is_ours = getattr(getattr(handler, "fuse_method", None), "name", "") == RANDOMIZED
+            other = "Randomized Blending" if is_ours else "context windows"
+            raise ValueError(f"The {node} makes its own windows. Remove the {other} node from the model.")
         same_latents = type(model.get_model_object("latent_format")) is type(self.latent_format)
         if family_of(model.model, node) is not self.family or not same_latents:
             raise ValueError(
@@ -132,7 +133,9 @@ class Job:
         )
         guides = ltx_guide_frames(self.conds, samples.shape[-2] * samples.shape[-1])
         fps = next((cond["frame_rate"] for cond in self.conds if "frame_rate" in cond), None)
-        return Timeline.of(layout, layout.tracks(samples, self.latent.get("noise_mask")), references, guides, fps)
+        timeline = Timeline.of(layout, layout.tracks(samples, self.latent.get("noise_mask")), references, guides, fps)
+        timeline.scale = self.latent_format.spacial_downscale_ratio
+        return timeline
 
     def result(self) -> Latent:
         """Keeps what else the latent held, as the host's samplers do, with a noise mask that has the new length."""

@@ -124,6 +124,10 @@ def checked(model: ModelPatcher, family: Family, latent: Latent) -> Tensor | Nes
     samples, channels = latent["samples"], model.get_model_object("latent_format").latent_channels
     if samples.is_nested:
         video, sound = samples.unbind()[0], samples.unbind()[-1]
+        if family.sound and (video.ndim, sound.ndim) == (4, 5):
+            raise ValueError(
+                "latent_image has its sound first. Swap video_latent and audio_latent on Concat AV Latent."
+            )
         fits = family.sound is not None and (video.ndim, sound.ndim, sound.shape[1]) == (5, 4, family.sound.channels)
     elif samples.ndim != (5 if family.frame_axis else 4) or family.needs_sound:
         fits = False
@@ -159,6 +163,7 @@ class Timeline:
     is_empty: bool
     given: int = 0  # leading frames that are finished, and are continued as if they had been generated
     given_sound: int = 0
+    scale: int = 8  # pixels along the side of a latent's spot
 
     @classmethod
     def of(cls, layout: Layout, tracks: list[Track], references: int, guides: int, fps: float | None) -> "Timeline":
@@ -236,16 +241,25 @@ class Timeline:
         if not has_axes or samples.shape[1] != own.shape[1] or (samples.is_nested and self.sound is None):
             raise ValueError(f"{name} and latent_image come from different VAEs. Encode it with the model's VAE.")
         if samples.shape[-2:] != own.shape[-2:]:
+            given, wanted = (
+                f"{each.shape[-1] * self.scale} × {each.shape[-2] * self.scale}" for each in (samples, own)
+            )
             raise ValueError(
-                f"{name} ({_size(samples)}) and latent_image ({_size(own)}) differ in size. Resize the pictures to the video's size."
+                f"{name} ({given}) and latent_image ({wanted}) differ in size. Resize the pictures to the video's size."
             )
         return self.layout.from_host(samples)
 
     def start_with(self, start: Latent) -> None:
         (video, *sound), own = self.matching(start, "start_latent"), self.video.samples
-        if video.shape[2] >= len(self) or len(video) not in (1, len(own)):
+        if video.shape[2] >= len(self):
+            looks_swapped = not (video.any() or self.is_empty)
             raise ValueError(
-                "start_latent already fills the video, or has another batch size. Raise length, or the batch of latent_image."
+                f"start_latent ({self.layout.family.grid.frames_in(video.shape[2])} frames) already fills the video ({self.frames}). "
+                + ("It is empty and latent_image is not: swap the two." if looks_swapped else "Raise length.")
+            )
+        if len(video) not in (1, len(own)):
+            raise ValueError(
+                f"start_latent has a batch of {len(video)}, and latent_image one of {len(own)}. Give both the same batch_size."
             )
         if self.sound is not None and not sound and video.shape[2] > 1:
             raise ValueError("start_latent is a clip without its sound. Join the two with LTXVConcatAVLatent.")
@@ -259,7 +273,3 @@ class Timeline:
         is_bare = not (len(self.references) or len(self.guides))  # then a long video need not be copied
         video = self.video if is_bare else self.references + self.video + self.guides
         return [video] if self.sound is None else [video, self.sound]
-
-
-def _size(samples: Tensor) -> str:
-    return f"{samples.shape[-1]} x {samples.shape[-2]} latent pixels"
