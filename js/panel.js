@@ -24,12 +24,30 @@ setInterval(() => {
   if (!document.hidden) for (const root of document.querySelectorAll(".tiara-panel")) refreshers.get(root)?.();
 }, POLL_MS);
 
+// Nodes 2.0 takes the wheel for zooming before it gets to a panel.
+window.addEventListener(
+  "wheel",
+  (event) => {
+    const content = event.target instanceof Element && event.target.closest(".tiara-content");
+    const isGesture = event.ctrlKey || event.metaKey || Math.abs(event.deltaX) > Math.abs(event.deltaY);
+    if (content && content.scrollHeight > content.clientHeight && !isGesture) event.stopPropagation();
+  },
+  { capture: true, passive: true },
+);
+
 /** Strings become text, never markup. @param {string} tag @param {string} className @param {(Node | string)[]} children */
 export function el(tag, className, ...children) {
   const element = Object.assign(document.createElement(tag), { className });
   element.append(...children);
   return element;
 }
+
+/** @param {HTMLElement} element @param {string} title */
+export const titled = (element, title) => Object.assign(element, { title });
+
+/** @param {string} className @param {string} src @param {string} alt */
+export const picture = (className, src, alt) =>
+  Object.assign(el("img", className), { loading: "lazy", draggable: false, src, alt, title: alt });
 
 /** @param {string} text */
 export const hint = (text) => el("div", "tiara-hint", text);
@@ -40,29 +58,46 @@ export const failure = (reply) => el("div", reply.retry ? "tiara-error tiara-ret
 /** Text in the colour of a prompt's component. @param {number} index @param {string} text */
 export const component = (index, text) => el("span", `tiara-part tiara-colour-${index % 5}`, text);
 
+/** If the focus is in the panel now, it stays there, on the control of the same name.
+ * @param {HTMLElement} content @param {Node[]} children */
+function replace(content, children) {
+  const focused = content.contains(document.activeElement) ? document.activeElement : null;
+  content.replaceChildren(...children);
+  if (!focused) return;
+  const successor = [...content.querySelectorAll("[aria-label]")].find((each) => each.ariaLabel === focused.ariaLabel);
+  (successor instanceof HTMLElement ? successor : content).focus({ preventScroll: true });
+}
+
 /** @param {GraphNode} node @param {string} name @param {View} view */
 export function attach(node, name, view) {
   const root = el("div", `tiara-panel tiara-${name}`);
-  const content = root.appendChild(el("div", "tiara-content"));
+  const content = root.appendChild(Object.assign(el("div", "tiara-content"), { tabIndex: -1 }));
   root.style.minHeight = `${view.height - 20}px`;
   if (!view.grows) root.style.maxHeight = root.style.minHeight;
-  root.dataset.captureWheel = "true";
+  root.onkeydown = (event) => {
+    if (["Backspace", "Delete"].includes(event.key)) event.stopPropagation(); // the canvas would delete the node
+    // The front end undoes the edit. The browser would also go back to the script's box, and undo the typing there.
+    if ((event.ctrlKey || event.metaKey) && /^[yz]$/i.test(event.key)) event.preventDefault();
+  };
   const getMaxHeight = () => (view.grows ? undefined : view.height);
-  const options = { serialize: false, getMinHeight: () => view.height, getMaxHeight };
+  const options = { serialize: false, hideInPanel: true, getMinHeight: () => view.height, getMaxHeight };
   node.addDOMWidget(`tiara_${name}`, `tiara_${name}`, root, options).serialize = false;
 
   /** @type {Values | null} */
   let shown = null;
   let busy = false;
+  const isPressed = () => content.matches(":has(:active)"); // a redraw would end a drag, or lose a click
   refreshers.set(root, async () => {
-    if (busy) return;
+    if (busy || isPressed()) return;
     if (current(node) !== node) [node, shown] = [current(node), null];
     if (!node.graph) return;
     const [values, before] = [view.read(node), shown];
     if (before && Object.keys({ ...before, ...values }).every((key) => Object.is(values[key], before[key]))) return;
     [busy, shown] = [true, values];
     try {
-      content.replaceChildren(...(await view.draw(values, node)));
+      const children = await view.draw(values, node);
+      if (isPressed()) shown = null;
+      else replace(content, children);
       if (content.querySelector(".tiara-retry")) setTimeout(() => (shown = null), RETRY_MS);
     } finally {
       busy = false;

@@ -1,92 +1,33 @@
 // @ts-check
-// Story and Prompt Split: holds and transitions, with edges to drag. The server reads and rewrites the script.
+// Story and Prompt Split: the script as a track and a list of scenes, with what earlier runs have made of them.
 
-import { ask, isWired, lastOutput, setValue, valuesOf } from "./host.js";
-import { component, el, failure, hint } from "./panel.js";
+import { edit, editsVersion, failureOf, SETTINGS } from "./edits.js";
+import { ask, isWired, urlOf, valuesOf } from "./host.js";
+import { noticesUnder } from "./notices.js";
+import { lastOutput } from "./outputs.js";
+import { component, el, failure, hint, picture, titled } from "./panel.js";
+import { progress, runsVersion, status } from "./progress.js";
+import { graphVersion, queued } from "./queued.js";
+import { stateClass, Track } from "./track.js";
 
 /**
  * @typedef {import("./host.js").GraphNode} GraphNode
  * @typedef {import("./host.js").Values} Values
- * @typedef {{start: number, end: number, line: number, parts: [string, string][], flags: string, cut: boolean}} Prompt
- * @typedef {"start" | "end"} Edge
- * @typedef {(index: number, edge: Edge, frame: number) => Promise<void>} Move
+ * @typedef {import("./track.js").Scene} Scene
+ * @typedef {import("./track.js").Lane} Lane
+ * @typedef {{run: string, frame: number, saved: boolean}} Still
+ * @typedef {{lanes: Lane[], stills: (Still | null)[], fps?: number}} Film
  */
 
-const SETTINGS = ["script", "fps", "transition", "seconds_per_prompt", "style", "components"];
-
 const USUAL_FPS = 24;
-
-/** What the script would be read with. Story learns the model's fps in its first run. @param {GraphNode} node */
-export function settingsOf(node) {
-  const values = valuesOf(node, SETTINGS);
-  return values.fps === 0 ? { ...values, fps: lastOutput(node).tiara_fps?.[0] ?? USUAL_FPS } : values;
-}
-
-/** @param {number} frame @param {number} fps */
-const seconds = (frame, fps) => `${+(frame / fps).toFixed(2)}s`;
-
-/** @param {Prompt[]} prompts @param {number} fps @param {Move | null} move */
-function track(prompts, fps, move) {
-  const span = Math.max(1, prompts[prompts.length - 1].end) * 1.06; // with room to drag the last edge on
-  const [bar, readout] = [el("div", "tiara-track"), el("span", "")];
-  /** @param {HTMLElement} element @param {number} from @param {number} [to] */
-  const place = (element, from, to) => {
-    element.style.left = `${(100 * from) / span}%`;
-    if (to !== undefined) element.style.width = `${(100 * (to - from)) / span}%`;
-    return element;
-  };
-
-  /** @param {number} index @param {Edge} edge @param {Move} move */
-  function handle(index, edge, move) {
-    const origin = prompts[index][edge];
-    const grip = place(el("div", `tiara-edge tiara-${edge}`), origin);
-    Object.assign(grip, {
-      tabIndex: 0,
-      role: "slider",
-      ariaLabel: `${edge} of prompt ${index + 1}`,
-      ariaValueNow: origin,
-    });
-    grip.title = `${seconds(origin, fps)}, frame ${origin}. Drag, or use the arrow keys.`;
-    grip.onpointerdown = (down) => {
-      if (down.button) return;
-      down.stopPropagation();
-      grip.setPointerCapture(down.pointerId);
-      let frame = origin;
-      grip.onpointermove = (event) => {
-        frame = Math.max(
-          0,
-          origin + Math.round(((event.clientX - down.clientX) / bar.getBoundingClientRect().width) * span),
-        );
-        place(grip, Math.min(frame, span));
-        readout.textContent = `${seconds(frame, fps)}, frame ${frame}`;
-      };
-      grip.onpointerup = () => move(index, edge, frame);
-      grip.onlostpointercapture = () => {
-        grip.onpointermove = grip.onpointerup = null;
-        readout.textContent = "";
-        place(grip, origin);
-      };
-    };
-    grip.onkeydown = (event) => {
-      const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-      if (!step) return;
-      event.stopPropagation();
-      event.preventDefault();
-      move(index, edge, origin + step * (event.shiftKey ? Math.round(fps) : 1));
-    };
-    return grip;
-  }
-
-  prompts.forEach(({ start, end, parts, cut }, index) => {
-    const hold = place(el("div", "tiara-hold", `${index + 1}`), start, prompts[index + 1]?.cut ? prompts[index + 1].start : end);
-    hold.title = parts.map(([, text]) => text).join("");
-    bar.append(hold);
-    if (index && !cut) bar.append(place(el("div", "tiara-transition"), prompts[index - 1].end, start));
-    if (move) bar.append(handle(index, "start", move), handle(index, "end", move));
-  });
-  const last = prompts[prompts.length - 1].end;
-  return [bar, el("div", "tiara-scale", "0s", readout, `${seconds(last, fps)}, ${last + 1} frames`)];
-}
+const SEEDS = 1_000_000;
+/** @type {Record<string, string>} */
+const STATES = {
+  reused: "The next run reuses its saved windows.",
+  "partly reused": "The next run reuses some of its windows.",
+  new: "The next run samples it.",
+  unknown: "It is not known whether the next run reuses it.",
+};
 
 /** The line at fault among its neighbours. @param {string} script @param {Values} reply */
 function marked(script, reply) {
@@ -95,70 +36,94 @@ function marked(script, reply) {
   const lines = script.split(/\r\n?|[\n\u2028\u2029]/).slice(first - 1, reply.line + 1);
   return lines.flatMap((text, index) => {
     const faulty = first + index === reply.line;
-    const row = el(
-      "div",
-      faulty ? "tiara-row tiara-faulty" : "tiara-row",
-      hint(`${first + index}`),
-      text.slice(0, 300),
-    );
+    const row = el("div", faulty ? "tiara-row tiara-faulty" : "tiara-row", hint(`${first + index}`), text.slice(0, 300));
     return faulty ? [row, failure(reply)] : [row];
   });
 }
 
-/** @param {Prompt} prompt */
-const flagged = ({ flags }) => el("span", "tiara-hint", flags);
+/** Shared text has no colour. @param {[string, string][]} parts @param {string[]} components */
+const coloured = (parts, components) =>
+  parts.flatMap(([name, text]) => {
+    const index = components.indexOf(name);
+    return [index < 0 ? el("span", "tiara-hint", text.trim()) : component(index, text.trim()), " "];
+  });
 
-/** @type {WeakMap<GraphNode, string>} */
-const focused = new WeakMap();
+/** @param {GraphNode} node @param {Values} settings @returns {Promise<Film>} */
+async function filmOf(node, settings) {
+  const sent = await queued(node);
+  const reply = sent && (await ask("film", { ...settings, ...sent }));
+  return reply?.lanes ? /** @type {Film} */ (reply) : { lanes: [], stills: [] };
+}
+
+/** @param {Scene} scene @param {number} index @param {string[]} components @param {Film} film @param {(() => void) | null} reroll */
+function row(scene, index, components, film, reroll) {
+  const text = el("span", "tiara-text", ...coloured(scene.parts, components), el("span", "tiara-flags", scene.flags));
+  const states = [...new Set(film.lanes.flatMap((lane) => lane.scenes?.[index] ?? []))];
+  const badges = states.map((state) => titled(el("span", `tiara-state ${stateClass(state)}`, state), STATES[state]));
+  const tools = el("span", "tiara-tools", ...badges);
+  if (reroll) {
+    const button = titled(el("button", "", "Reroll"), "Gives this scene a new --seed.");
+    tools.append(Object.assign(button, { ariaLabel: `Reroll scene ${index + 1}`, onclick: reroll }));
+  }
+  const still = film.stills[index];
+  const url = still && urlOf(`still/${still.run}/${still.frame}?saved=${still.saved}`); // its picture changes once saved
+  const stills = url ? [picture("tiara-still", url, `Scene ${index + 1} in the last run`)] : [];
+  return el("div", "tiara-row", hint(`${index + 1}`), ...stills, text, tools);
+}
+
+/** What the lanes' colours mean, and why any is not known. @param {Lane[]} lanes */
+function key(lanes) {
+  const states = new Set(lanes.flatMap((lane) => lane.windows.map(([, , state]) => state)));
+  const badges = [...states].map((state) => el("span", `tiara-state ${stateClass(state)}`, state));
+  const doubts = [...new Set(lanes.map((lane) => lane.doubt ?? ""))].filter(Boolean);
+  const legend = el("div", "tiara-key", "Windows of the next run:", ...badges);
+  return [...(badges.length ? [legend] : []), ...doubts.map((text) => el("div", "tiara-hint tiara-doubt", text))];
+}
 
 /** @type {import("./panel.js").View} */
 export const timeline = {
   height: 190,
   grows: true,
   read(node) {
-    const settings = settingsOf(node);
+    const settings = valuesOf(node, SETTINGS);
     const fromRun = settings.script === undefined || isWired(node, "organized");
-    const script = fromRun ? lastOutput(node).tiara_script?.[0] : settings.script;
-    return { ...settings, script, fixed: fromRun || isWired(node, "script") };
-  },
-  async draw({ fixed, ...settings }, node) {
-    if (settings.script === undefined || settings.fps === undefined) {
-      return [
-        hint(
-          settings.fps
-            ? "The script comes by wire. Its timeline appears after a run."
-            : "fps comes by wire, so times are not known yet.",
-        ),
-      ];
-    }
-    if (!settings.script.trim()) return [hint("Type a script, and its timeline appears here.")];
-    const reply = await ask("script", settings);
-    if (reply.error) return marked(settings.script, reply);
-
-    /** @type {Move} */
-    const move = async (index, edge, frame) => {
-      const moved = await ask("script", { ...settings, move: [index, edge, frame] });
-      if (moved.error || settingsOf(node).script !== settings.script) return; // typing wins
-      focused.set(node, `${edge} of prompt ${index + 1}`);
-      setValue(node, "script", moved.script);
+    return {
+      ...settings,
+      script: fromRun ? lastOutput(node).tiara_script?.[0] : settings.script,
+      fixed: fromRun || isWired(node, "script"),
+      lastFps: lastOutput(node).tiara_fps?.[0],
+      versions: [graphVersion(), runsVersion(), editsVersion(), noticesUnder(node).length].join(),
     };
-    const drawn = track(reply.prompts, settings.fps, fixed ? null : move);
-    const grip = drawn[0].querySelector(`[aria-label="${focused.get(node)}"]`);
-    focused.delete(node);
-    if (grip instanceof HTMLElement) setTimeout(() => grip.focus({ preventScroll: true }));
-    /** Shared text has no colour. @param {[string, string][]} parts */
-    const coloured = (parts) =>
-      parts.flatMap(([name, text]) => {
-        const index = reply.components.indexOf(name);
-        return [index < 0 ? el("span", "tiara-hint", text.trim()) : component(index, text.trim()), " "];
-      });
+  },
+  async draw({ fixed, lastFps, versions, ...settings }, node) {
+    if (settings.script === undefined) return [hint("The script comes by wire. Its timeline appears after a run.")];
+    if (!settings.script.trim()) return [hint("Type a script, and its timeline appears here.")];
+    const film = await filmOf(node, settings);
+    const fps = settings.fps || film.fps || lastFps || USUAL_FPS; // Story learns the model's in its first run
+    const reply = await ask("script", { ...settings, fps });
+    const refusal = failureOf(node);
+    const refusals = refusal ? [failure({ error: refusal })] : [];
+    if (reply.error) return [...refusals, ...marked(settings.script, reply)];
+
+    /** @type {{scenes: Scene[], components: string[], notices: string[]}} */
+    const { scenes, components, notices } = /** @type {any} */ (reply);
+    const track = new Track(scenes, fps);
+    const running = progress();
+    const isSampling = running && film.lanes.some((lane) => lane.node === running.node);
+    /** @param {number} index */
+    const reroll = (index) =>
+      fixed || !film.lanes.length ? null : () => edit(node, fps, { reroll: [index, Math.floor(Math.random() * SEEDS)] });
     return [
-      ...drawn,
-      ...reply.notices.map((/** @type {string} */ text) => el("div", "tiara-notice", text)),
-      ...reply.prompts.map((/** @type {Prompt} */ prompt, /** @type {number} */ index) =>
-        el("div", "tiara-row", hint(`${index + 1}`), el("span", "", ...coloured(prompt.parts), flagged(prompt))),
-      ),
-      el("div", "tiara-legend", ...coloured(reply.components.map((/** @type {string} */ name) => [name, name]))),
+      track.bar(fixed ? null : (...move) => edit(node, fps, { move })),
+      ...track.characters(),
+      ...film.lanes.map((lane) => track.windows(lane)),
+      ...(isSampling ? [track.stretches(running)] : []),
+      track.scale(Boolean(settings.fps || lastFps)),
+      ...(isSampling ? [status(running)] : key(film.lanes)),
+      ...refusals,
+      ...notices.filter((text) => !noticesUnder(node).includes(text)).map((text) => el("div", "tiara-notice", text)),
+      ...scenes.map((scene, index) => row(scene, index, components, film, reroll(index))),
+      el("div", "tiara-legend", ...coloured(components.map((name) => [name, name]), components)),
     ];
   },
 };

@@ -1,7 +1,7 @@
 // @ts-check
 // Prompt Align: the token table. Tokens depend on the text encoder, so it comes from the last run.
 
-import { lastOutput } from "./host.js";
+import { lastOutput } from "./outputs.js";
 import { component, el, hint } from "./panel.js";
 
 /** @param {[string, string[][]]} table an encoder's name, and its rows under a heading */

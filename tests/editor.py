@@ -3,11 +3,13 @@
 import json
 from contextlib import contextmanager
 
+import pytest
 from comfyui_tiara.tools import sandbox
 from playwright.sync_api import sync_playwright
 
 QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
 SETTINGS = {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False, "Comfy.Workflow.Persist": True}
+ON_BOTH_FRONT_ENDS = pytest.mark.parametrize("front_end", ["pinned", "newest"], scope="module")
 
 
 class Editor:
@@ -19,9 +21,12 @@ class Editor:
         page.on("console", self._console)
 
     def _console(self, message):
-        """The host's own requests for optional files fail on a fresh install, and the sandbox lacks its templates."""
+        """The host's own requests for optional files fail on a fresh install, the sandbox lacks its templates, and
+        its own policy keeps it from reaching other hosts."""
         is_request = message.text.startswith(("Failed to load resource", "Error loading fuse", "Error loading core"))
-        hosts_own = is_request and "tiara" not in message.location["url"]
+        url = message.location["url"]  # it looks for a translated help page first
+        hosts_own = is_request and ("tiara" not in url or url.endswith("/en.md"))
+        hosts_own |= "Content Security Policy" in message.text and self.server.url not in message.text
         if message.type == "error" and not hosts_own:
             self.errors.append(message.text)
 
@@ -38,6 +43,21 @@ class Editor:
     def load(self, path):
         self.page.evaluate("saved => app.loadGraphData(saved).then(() => {})", json.loads(path.read_bytes()))
 
+    def build(self, graph, places):
+        """Opens a graph in the API format, with the nodes named in `places` there, and the rest out of sight."""
+        self.page.evaluate(
+            """async ([graph, places]) => {
+                await app.loadApiJson(graph, "test");
+                for (const node of app.graph.nodes) node.pos = places[node.id] ?? [-2000, 0];
+                for (const node of app.graph.nodes) for (const widget of node.widgets ?? []) {
+                    if (widget.value === "randomize") widget.value = "fixed";
+                }
+                await app.loadGraphData(app.graph.serialize());
+            }""",
+            [graph, places],
+        )
+        self.view(1, 100, 140)
+
     def graph(self):
         return self.page.evaluate("async () => (await app.graphToPrompt()).output")
 
@@ -52,12 +72,22 @@ class Editor:
             [scale, x, y],
         )
 
-    def run(self):
+    def queue(self):
         with self.page.expect_response(
             lambda reply: reply.url.endswith("/prompt") and reply.request.method == "POST"
         ) as sent:
             self.page.get_by_test_id("queue-button").click()
-        return self.server.wait(sent.value.json()["prompt_id"])
+        return sent.value.json()["prompt_id"]
+
+    def run(self):
+        return self.server.wait(self.queue())
+
+    def script_box(self):
+        return (
+            self.page.locator("textarea[placeholder^='0s: a fox']:visible")
+            .or_(self.page.get_by_role("textbox", name="script"))
+            .first
+        )
 
     def screenshot(self, name):
         self.page.wait_for_timeout(500)

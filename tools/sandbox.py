@@ -34,6 +34,8 @@ PINS = [
     "comfyui-workflow-templates-json==0.1.123",  # the official templates, without their pictures
 ]
 INSTALLERS = ["comfy-cli==1.23.0", "comfyui_manager==4.2.2", "aiohttp", "pyyaml"]  # Manager expects the last two
+NEWEST_FRONT_END = "comfyui-frontend-package==1.62.3"  # the panels are tested on it, and on the one that ComfyUI pins
+TYPESCRIPT = "typescript@7.1.2"
 
 
 def comfyui() -> Path:
@@ -92,15 +94,42 @@ def _install() -> None:
     INSTALLING.replace(installed)
 
 
+def _fill(folder: Path, pins: str, *commands: list[str | Path]) -> None:
+    """Runs the commands that install into a folder, unless it has these pins already."""
+    mark = folder / "installed.txt"
+    if mark.exists() and mark.read_text("utf-8") == pins:
+        return
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    for command in commands:
+        subprocess.run(command, check=True, stdout=sys.stderr)
+    mark.write_text(pins, "utf-8")
+
+
 def installers() -> Path:
     """The Python of a second environment, with comfy-cli and ComfyUI Manager, which changes the one that it runs in."""
     folder = SANDBOX / "installers"
-    python, mark = folder / PYTHON.relative_to(SANDBOX / "venv"), folder / "installed.txt"
-    if not (mark.exists() and mark.read_text("utf-8") == str(INSTALLERS)):
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", *INSTALLERS], check=True)
-        mark.write_text(str(INSTALLERS), "utf-8")
+    python = folder / PYTHON.relative_to(SANDBOX / "venv")
+    create: list[str | Path] = [sys.executable, "-m", "venv", "--clear", folder]
+    _fill(folder, str(INSTALLERS), create, [python, "-m", "pip", "install", "-q", *INSTALLERS])
     return python
+
+
+def newest_front_end() -> Path:
+    """A folder for ComfyUI's --front-end-root."""
+    folder = SANDBOX / "front_end"
+    _fill(folder, NEWEST_FRONT_END, [PYTHON, "-m", "pip", "install", "-q", "--target", folder, NEWEST_FRONT_END])
+    return folder / "comfyui_frontend_package" / "static"
+
+
+def typescript() -> list[str | Path]:
+    """The command that runs its compiler."""
+    folder, node, npm = SANDBOX / "typescript", shutil.which("node"), shutil.which("npm")
+    if not (node and npm):
+        raise RuntimeError("Checking the JavaScript's types needs Node.js. Install it, with npm.")
+    options = ["--no-package-lock", "--no-audit", "--no-fund", "--no-update-notifier", "--ignore-scripts"]
+    _fill(folder, TYPESCRIPT, [npm, "install", "--prefix", folder, *options, TYPESCRIPT])
+    return [node, folder / "node_modules" / "typescript" / "bin" / "tsc"]
 
 
 def browser() -> str | None:

@@ -1,6 +1,7 @@
 """Headless Chromium on the real server."""
 
 import json
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -10,13 +11,12 @@ from editor import opened
 from PIL import Image
 from playwright.sync_api import expect
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=15_000)
 
 
-@pytest.fixture(scope="session")
-def server(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("browser")
-    server = Server(folder, *ON_CPU, packs=(sandbox.PACKS, Path(__file__).parent / "stand_ins"))
+@contextmanager
+def serving(folder, *options):
+    server = Server(folder, *ON_CPU, *options, packs=(sandbox.PACKS, Path(__file__).parent / "stand_ins"))
     (folder / "models").mkdir()
     for path in (sandbox.ROOT / "workflows").glob("*.json"):  # as if each link had been followed
         for node in json.loads(path.read_bytes())["nodes"]:
@@ -27,9 +27,27 @@ def server(tmp_path_factory):
         yield server
 
 
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("browser")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def newest_server(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("newest"), f"--front-end-root={sandbox.newest_front_end()}") as running:
+        yield running
+
+
 @pytest.fixture(scope="module")
-def session(server):
-    with opened(server) as editor:
+def front_end():
+    """A module that is to run on the newest one too has `pytestmark = ON_BOTH_FRONT_ENDS`."""
+    return "pinned"
+
+
+@pytest.fixture(scope="module")
+def session(request, front_end):
+    with opened(request.getfixturevalue("server" if front_end == "pinned" else "newest_server")) as editor:
         yield editor
 
 
@@ -38,3 +56,13 @@ def editor(session):
     session.errors.clear()
     yield session
     assert not session.errors
+
+
+@pytest.fixture(params=["classic", "nodes2"])
+def renderer(request, editor):
+    """Nodes 2.0 gets the light theme."""
+    editor.set("Comfy.VueNodes.Enabled", request.param == "nodes2")
+    editor.set("Comfy.ColorPalette", "light" if request.param == "nodes2" else "dark")
+    yield request.param
+    editor.set("Comfy.VueNodes.Enabled", False)
+    editor.set("Comfy.ColorPalette", "dark")

@@ -41,9 +41,9 @@ def running() -> Running | None:
 
 
 def send(event: str, message: dict[str, Any]) -> None:
-    """To the panels of the browser that queued the graph."""
-    if server := running_server():
-        server.send_sync(event, message, server.client_id)
+    """From the node that is running, to the panels of the browser that queued it."""
+    if (server := running_server()) and (queued := running()):
+        server.send_sync(event, message | {"workflow": queued.workflow, "node": queued.node}, server.client_id)
 
 
 @lru_cache(1)
@@ -62,7 +62,9 @@ def notify(notices: Sequence[str]) -> None:
     logging.warning("[TiARA] %s", "\n".join(fresh))
     if context and (server := running_server()):
         # The front end reads this text as HTML, and notices quote the user's.
-        server.send_progress_text(html.escape("\n".join(shown), quote=False), context.node_id, server.client_id)
+        text = html.escape("\n".join(shown), quote=False)
+        server.send_progress_text(text, context.node_id, server.client_id)
+        send("tiara.notices", {"text": text, "notices": list(shown)})
 
 
 class HostChanged(RuntimeError):

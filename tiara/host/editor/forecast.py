@@ -8,13 +8,12 @@ from typing import Literal
 from ...prompts.script import Script
 from ..sampler import place, reuse
 from . import graphs
-from .graphs import Graph
+from .graphs import SEEDS, Graph
 from .outline import Outline, Planned
 from .runs import Run
 
 State = Literal["reused", "partly reused", "new", "unknown"]
 
-SEEDS = {"seed", "noise_seed"}
 MAX_FRAMES = 20_000  # of an edited script
 
 
@@ -134,9 +133,7 @@ class NextRun:
             raise _Unknown("The script's length has changed, and other nodes read it.")
         if self.script.frames > MAX_FRAMES:
             raise _Unknown("The film is too long to plan ahead.")
-        return grid.clip_latents(
-            grid.frames_covering(self.script.frames) if kind == "TiARA_Story" else self.script.frames
-        )
+        return grid.clip_latents(graphs.frames_output(kind, self.script, outline.family))
 
     def _check(self, runs: Sequence[Run]) -> None:
         """Raises if a window that reads the same prompts might yet get another key."""

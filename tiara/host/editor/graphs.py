@@ -10,6 +10,8 @@ from comfy_execution.graph_utils import is_link
 
 import nodes
 
+from ...prompts.script import Script
+from ..models import Family
 from ..sampler import identity, upstream
 from ..sampler.place import Place
 
@@ -18,6 +20,11 @@ Graph = dict[str, Any]
 SAMPLERS = ("TiARA_LongSampler", "TiARA_QueueSampler")
 # The outputs that change with a script: (those with its prompts, the one with its length)
 SCRIPT_OUTPUTS = {"TiARA_Story": ((1, 2), 3), "TiARA_PromptSplit": ((0, 1), 2)}
+SEEDS = {"seed", "noise_seed"}
+
+
+def frames_output(kind: str, script: Script, family: Family) -> int:
+    return family.grid.frames_covering(script.frames) if kind == "TiARA_Story" else script.frames
 
 
 def feeding(graph: Graph, node: str) -> Graph:

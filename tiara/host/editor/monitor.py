@@ -34,9 +34,7 @@ class Monitor:
         return {}
 
     def _send(self) -> None:
-        if self.queued:
-            where = {"workflow": self.queued.workflow, "node": self.queued.node, "left": self._left}
-            report.send(EVENT, where | self._details())
+        report.send(EVENT, {"left": self._left} | self._details())
 
 
 class FilmMonitor(Monitor):
@@ -79,16 +77,13 @@ class FilmMonitor(Monitor):
         self._send()
 
     def _details(self) -> dict[str, Any]:
-        done, family, fps = len(self.run.keys), self.film.job.family, self.film.job.fps
-        shown = [index for index, preview in enumerate(self.run.previews) if preview]
+        run, done, offset = self.run, len(self.run.keys), self.film.director.offset
+        shown = [(index, own) for index, own in enumerate(run.stretches) if run.previews[index]]
         return {
             "run": self.run.id,
             "windows": [done, len(self.steps)],
-            "seconds": [
-                self.run.stretches[-1].stop / fps if done else 0,
-                video_frames(family, self.steps[-1].shown).stop / fps if self.steps else 0,
-            ],
-            "newest": shown[-1] if shown else None,
+            "fps": self.film.job.fps,
+            "stretches": [(index, own.start - offset, own.stop - offset) for index, own in shown],
             # A later shot reads nothing of this one, so it may yet be reused.
             "at_most": bool(self.saved) and len({step.shot.number for step in self.steps[done:]}) > 1,
         }

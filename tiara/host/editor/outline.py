@@ -63,8 +63,8 @@ class Outline:
             job.blend.on_inputs or any(scene.is_padded for scene in prompts.scenes),
         )  # fmt: skip
 
-    def plan(self, script: Script, latents: int) -> tuple[list[Step], list[Planned]]:
-        blend = self._blend(script)
+    def directed(self, script: Script | None, latents: int) -> tuple[Director, list[Step]]:
+        blend = self._blend(script) if script else None
         timeline = replace(self.timeline, video=self.timeline.video.resized(latents))
         job = SimpleNamespace(
             family=self.family, fps=self.fps, blend=blend, timeline=timeline, latent=self.marks, is_partial=self.is_partial
@@ -72,12 +72,16 @@ class Outline:
         director = Director(cast(Job, job), self.options)
         if self.planner.needs_picture:
             director.stage_cuts()
+        return director, list(filter(director.is_needed, self.planner.steps(director)))
+
+    def plan(self, script: Script, latents: int) -> tuple[list[Step], list[Planned]]:
+        director, steps = self.directed(script, latents)
         every_step = self.planner.steps(director)
-        steps = list(filter(director.is_needed, every_step))
-        texts = self.planner.video(director, every_step).texts_of(blend, self.family.grid)
+        assert director.job.blend
+        texts = self.planner.video(director, every_step).texts_of(director.job.blend, self.family.grid)
         shared, planned = self._shared(script, latents, len(every_step)), list[Planned]()
         for index, step in enumerate(steps):
-            reading = texts.reading(frames_of(step, len(timeline.references)))
+            reading = texts.reading(frames_of(step, len(self.timeline.references)))
             own = identity.digest([shared, reading, self._shape(step, latents)])
             earlier = [(planned[each], len(steps[each].kept)) for each in self._read_by(steps, index)]
             planned.append(

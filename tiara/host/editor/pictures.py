@@ -64,14 +64,18 @@ def saved_video(run: Run) -> Path | None:
     return None
 
 
+def preview(run: Run, window: int) -> bytes | None:
+    return run.previews[window]
+
+
 def still(run: Run, frame: int) -> bytes:
     """WebP of a finished video frame, or of the nearest."""
     if picture := _from_video(run, frame):
         picture.thumbnail(SIZE)
         return _webp(picture)
-    for stretch, preview in zip(run.stretches, run.previews, strict=False):
-        if preview and frame in stretch:
-            animation: Any = Image.open(BytesIO(preview))
+    for stretch, data in zip(run.stretches, run.previews, strict=False):
+        if data and frame in stretch:
+            animation: Any = Image.open(BytesIO(data))
             animation.seek(stretch.index(frame) * animation.n_frames // len(stretch))
             return _webp(animation.convert("RGB"))
     raise LookupError(frame)

@@ -1,33 +1,15 @@
-"""What the timeline shows of earlier runs, for each scene of a script as it is now."""
+"""Finds, for each scene of a script as it is now, a frame of an earlier run."""
 
 from difflib import SequenceMatcher
 from typing import Any
 
 from ...prompts.script import Script
-from . import graphs, runs
 from .forecast import NextRun
 from .pictures import saved_video
 from .runs import Run
 
 
-def of_runs(next_run: NextRun, workflow: str | None) -> dict[str, Any]:
-    """A forecast for each sampler that reads the script and has run, and a still for each scene."""
-    graph, script = next_run.graph, next_run.script
-    history = {key: runs.of_sampler(workflow, key) for key in graphs.samplers_of(graph, next_run.script_node)}
-    samplers, stills = [], list[Any]([None] * len(script.holds))
-    for key, own in history.items():
-        if not own:
-            continue
-        forecast = next_run.forecast(own)
-        windows = [(frames.start, frames.stop, state) for frames, state in forecast.windows if frames]
-        samplers.append(
-            {"node": key, "windows": windows, "scenes": forecast.of_scenes(script), "doubt": forecast.doubt}
-        )
-        stills = [new or old for old, new in zip(stills, _stills(own[0], next_run), strict=True)]
-    return {"samplers": samplers, "stills": stills}
-
-
-def _stills(run: Run, next_run: NextRun) -> list[dict[str, Any] | None]:
+def of_scenes(run: Run, next_run: NextRun) -> list[dict[str, Any] | None]:
     """The middle of the hold that each scene had in a run, if the run got that far."""
     found: list[dict[str, Any] | None] = [None] * len(next_run.script.holds)
     if run.outline is None:
