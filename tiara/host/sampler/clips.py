@@ -4,7 +4,6 @@ import json
 from copy import copy
 from dataclasses import replace
 from functools import cache, lru_cache, partial
-from itertools import pairwise
 from typing import Any
 
 import comfy.model_management
@@ -14,12 +13,12 @@ from comfy.sd import VAE
 from torch import Tensor
 
 from ...sampling.plans.blocks import Blocks
-from ...sampling.plans.shots import Loras, Step
+from ...sampling.plans.shots import Loras
 from ...sampling.store import Saved
+from ..editor.monitor import FilmMonitor
 from ..media import loras
 from ..models.call import network_of
 from ..patching import loading
-from ..patching.context import Video
 from ..report import notify
 from . import continuations, identity, reuse, takes
 from .clip import Clip
@@ -28,6 +27,7 @@ from .film import Film
 from .inputs import Expert, Job
 from .noise import Noises
 from .place import Place
+from .planner import Planner
 from .solving import Preview, Solving
 from .timeline import Latent, ending_of
 
@@ -45,11 +45,11 @@ class ClipSampler:
         if self.continuation.needs_picture:
             self.director.stage_cuts()
         self.film = Film(job, self.director, self.continuation)
-        planned = self._plan()
+        self.planner = self._planner()
+        planned = self.planner.steps(self.director)
         self.steps = list(filter(self.director.is_needed, planned))
         self.noises = Noises(source, job, is_retake=self.director.redo is not None)
-        timeline = job.timeline
-        self.video = Video(len(timeline.references) + len(timeline), self._with_sound(planned), self.director.retimed)
+        self.video = self.planner.video(self.director, planned)
         self.experts = lru_cache(1)(self._experts)
         for own in {step.setting.loras for step in self.steps}:
             self.experts(own)  # one that does not fit is named now
@@ -64,7 +64,7 @@ class ClipSampler:
             overlap = job.family.grid.latents_in(context)
         return form(job.window, overlap, job.family.grid, job.latent_format, vae, job.conds)
 
-    def _plan(self) -> list[Step]:
+    def _planner(self) -> Planner:
         job, mask, guides = self.job, self.film.own_masks[0], self.film.guides
         has_ending = (
             any(cutter.has_ending for cutter in job.cutters)
@@ -74,18 +74,9 @@ class ClipSampler:
         )
         period = getattr(network_of(job.model.model), "patch_size_t", None) or job.family.grid.period
         window = job.window if job.is_whole or period != 2 else job.window + job.window % 2  # CogVideoX 1.5 packs pairs
-        # A lone picture from the middle of a transition can have a blurred subject, and the next window would lose it.
-        unsettled = self.director.in_transitions() if self.continuation.needs_picture else set()
-        blocks = Blocks(window, self.continuation.overlap, period, unsettled)
-        return list(self.director.steps(blocks, self.continuation.ahead, has_ending))
-
-    def _with_sound(self, steps: list[Step]) -> tuple[range, ...]:
-        """The stretches that may hold a line of dialogue: each window's, and those that are there already."""
-        sound = self.job.timeline.sound
-        if sound is None or not sound.full_mask().any():
-            return ()
-        edges = {0, len(self.job.timeline), *(edge for step in steps for edge in (step.shown.start, step.kept.stop))}
-        return tuple(range(*pair) for pair in pairwise(sorted(edges)))
+        form, sound = self.continuation, job.timeline.sound
+        makes_sound = sound is not None and bool(sound.full_mask().any())
+        return Planner(Blocks(window, form.overlap, period), form.ahead, has_ending, form.needs_picture, makes_sound)
 
     def _experts(self, own: Loras) -> list[Expert]:
         experts = []
@@ -133,9 +124,11 @@ class ClipSampler:
         constants = identity.digest([guiders, self.solver, place.model_files()]) if place else ""
         total = len(self.steps) * job.steps
         show = latent_preview.prepare_callback(job.model, total)
+        monitor = FilmMonitor(self.film, self.planner, self.steps, saved)
 
         def preview(step: int, video: Tensor) -> None:
             show(done * job.steps + step, job.timeline.layout.to_host([video[:, :, -1:]]), None, total)
+            monitor.after_step(step)
 
         def state() -> Saved:
             assert saved
@@ -153,6 +146,7 @@ class ClipSampler:
                 with self.film.showing(self.steps[index].shot):
                     self._make(index, preview, saved, constants)
                 done += 1
+                monitor.after_window()
                 if saved:
                     saved.take.replaces(key := name())
                     saved.take.save_if_due(key, state)

@@ -10,13 +10,13 @@ from torch import Tensor
 from ...sampling import posing
 from ...sampling.plan import Role, Window
 from ...sampling.plans.shots import Shot, Step
-from ..patching.frames import Frames
 from .clip import Clip, Ending
 from .continuations import Continuation
 from .director import FIRST_FRAME, Director
 from .guides import LtxGuides, cut_keyframes
 from .inputs import Job
 from .pictures import Storyboard, decode, encode
+from .planner import frames_of
 from .timeline import CUTS, LOOP, Latent, Track, resized_lead
 
 DECODED_BEFORE = 3  # latent frames that a causal VAE gets before one whose picture is wanted
@@ -123,11 +123,7 @@ class Film:
                 for frame, role in zip(window.frames, window.roles, strict=True)
             ]
             video.mask[:, :, is_free] = 1
-        span, lead = self._sound_span(window), len(references)
-        frames = Frames(
-            range(window.frames[0], window.frames[-1] + 1 + lead), anchors=tuple(lead + each for each in window.anchors),
-            written=step.shown, times=shot.times[:1] if step.is_staging and shot.times else shot.times,
-        )  # fmt: skip
+        span, frames = self._sound_span(window), frames_of(step, len(references))
         is_new_shot = shot.is_cut and window.frames[0] == shot.frames.start
         sound = None if timeline.sound is None else timeline.sound[span]
         past_sound = self._heard(step, before) - span.start

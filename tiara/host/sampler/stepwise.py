@@ -14,6 +14,7 @@ from ...sampling.engine import Engine, State
 from ...sampling.plan import Sweep
 from ...sampling.plans.queue import Queue
 from ...sampling.plans.rollout import Rollout
+from ..editor.monitor import Monitor
 from ..patching.context import Video
 from ..patching.frames import Frames
 from ..patching.loading import reading
@@ -136,12 +137,14 @@ class StepwiseSampler:
         else:
             state = self._start(engine)
         preview = latent_preview.prepare_callback(job.model, total)
+        monitor = Monitor()
 
         def work(sweeps: Iterator[Sweep], denoiser: Denoiser) -> None:
             def progress() -> None:
                 if take:
                     take.save_if_due(key, state.saved)
                 preview(self._done(state) - 1, denoiser.newest, None, total)
+                monitor.advance(self._done(state), total)
 
             engine.run(state, sweeps, denoiser, denoiser.batch, progress)
 
