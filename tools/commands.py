@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import comparison, sandbox
+from . import comparison, kernel_report, sandbox, suite
 from .client import Client
 from .sandbox import PACKAGE, PYTHON, ROOT, SANDBOX
 from .server import ON_CPU, Server
@@ -33,35 +33,8 @@ def serve(arguments: list[str]) -> int:
 
 
 def test(arguments: list[str]) -> int:
-    """Runs ruff, mypy, the import check and the tests. With arguments, only pytest, which gets them."""
-    if not arguments or any("browser" in argument or "templates" in argument for argument in arguments):
-        sandbox.install_browser()
-    settings = ROOT / "pyproject.toml"
-    lint = "from importlinter.cli import lint_imports_command as main; main()"
-    checks: list[list[str | Path]] = [
-        ["-m", "ruff", "check", ROOT],
-        ["-m", "ruff", "format", "--check", ROOT],
-        [
-            "-m",
-            "mypy",
-            "--config-file",
-            settings,
-            *(f"--package={PACKAGE}.{name}" for name in ("nodes", "tiara", "tools", "benchmarks")),
-        ],
-        ["-c", lint, "--no-logo", settings],
-    ]
-    failed = (
-        []
-        if arguments
-        else [
-            _python(*check, MYPYPATH=str(sandbox.PACKS), PYTHONPATH="" if "mypy" in check else str(sandbox.PACKS))
-            for check in checks
-        ]
-    )
-    targets = [str(Path(argument).absolute()) if argument.startswith("tests") else argument for argument in arguments]
-    if not any(argument.startswith("tests") for argument in arguments):
-        targets.append(str(ROOT / "tests"))
-    return int(any([*failed, _python("-m", "pytest", *targets)]))
+    """Runs the linters and all tests; with --quick, the linters and the fast tests. Other arguments go to pytest alone."""
+    return suite.run(arguments)
 
 
 def bench(arguments: list[str]) -> int:
@@ -85,10 +58,8 @@ def compare(arguments: list[str]) -> int:
 
 
 def kernels(arguments: list[str]) -> int:
-    """Tests and times the attention kernels with this Python's torch and pytest, and no sandbox."""
-    sandbox.link()
-    steps = [["pytest", str(ROOT / "tests" / "algorithms" / "test_attention.py")], [f"{PACKAGE}.benchmarks.attention"]]
-    return max(subprocess.call([sys.executable, "-m", *step], cwd=SANDBOX, env=sandbox.environment()) for step in steps)
+    """Tests the attention kernels and times them on this card, with this Python's torch and no sandbox."""
+    return kernel_report.run(arguments)
 
 
 def templates(arguments: list[str]) -> int:
