@@ -9,7 +9,7 @@ from torch import Tensor
 from . import triangles
 from .backends import Backend, fault_in, samples
 from .grid import Grid, mask_rows, pick_keys
-from .logsumexp import CHUNK_LOGITS, HIDDEN, Partial, chunks, empty_output, product
+from .logsumexp import CHUNK_LOGITS, HIDDEN, Partial, chunks, empty_output
 from .motion import PerFrame, Reweighting, apply_per_frame_
 
 SMALL = 1 << 16  # logits for each head. Up to here the whole matrix costs less than the calls that would avoid it
@@ -109,7 +109,7 @@ def _explicit(
     q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, grid: Grid, settings: PerFrame, rows: range
 ) -> Partial:
     """With all logits of the frames `rows` at hand."""
-    logits = product(q.flatten(0, 1), k.flatten(0, 1).mT).view(*q.shape[:3], -1).mul_(q.shape[-1] ** -0.5)
+    logits = (q.float() * q.shape[-1] ** -0.5) @ k.float().mT
     if mask is not None:
         logits += mask.clamp_min(HIDDEN)
     top = logits.amax(-1, keepdim=True)

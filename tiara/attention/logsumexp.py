@@ -27,13 +27,6 @@ def empty_output(q: Tensor) -> Partial:
     return Partial(out, q.new_empty(batch, heads, tokens, dtype=torch.float32))
 
 
-def product(a: Tensor, b: Tensor) -> Tensor:
-    """A batched a @ b in float32. CUDA needs no float32 copy of half-precision inputs for that, from torch 2.8."""
-    if a.is_cuda and torch.version.cuda and a.dtype != torch.float32 and hasattr(torch.ops.aten.bmm, "dtype"):
-        return torch.bmm(a, b, torch.float32)
-    return torch.bmm(a.float(), b.float())
-
-
 def attend_in_chunks(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool) -> Partial:
     """From plain float32 operations: the reference for fused kernels, and their stand-in where there is none."""
     out, lse = empty_output(q)

@@ -60,11 +60,9 @@ class Reweighting:
         A band's power is a quadratic form in the few weights around the diagonal, so no FFT is needed.
         """
         taps, forms = spectrum(self, weights.shape[-1], rows, weights.device)
-        near = (
-            weights.reshape(-1, len(rows) * weights.shape[-1]).index_select(1, taps).view(-1, self.window_length - 2).T
-        )
-        near = near.contiguous()  # taps first: the sums below then run along whole vectors
-        motion, total = (forms @ near).mul_(near).sum(1)
+        near = weights.gather(-1, taps.expand(*weights.shape[:-1], -1)).view(-1, self.window_length - 2)
+        near = near.T.contiguous()  # taps first: the sums below then run along whole vectors
+        motion, total = (forms @ near).mul_(near).sum(1).unbind()
         return motion.div_(total.clamp_min_(1e-37)).view(weights.shape[:-1])
 
     def apply_(self, weights: Tensor, rows: range, anchors: tuple[int, ...] = ()) -> Tensor:
@@ -99,13 +97,13 @@ def spectrum(settings: Reweighting, frames: int, rows: range, device: torch.devi
         1:-1
     ]  # its ends are zero
     offsets = torch.arange(len(window)) - len(window) // 2
-    taps = (torch.tensor(rows)[:, None] + offsets) % frames + frames * torch.arange(len(rows))[:, None]
+    taps = (torch.tensor(rows)[:, None] + offsets) % frames
     phase = (offsets[:, None] - offsets).double() * 2 * math.pi / settings.fft_size
     low, motion = settings.bins
     forms = [
         window.outer(window) * (torch.tensor(band) * phase[..., None]).cos().sum(-1) for band in (motion, low + motion)
     ]
-    return taps.flatten().to(device), torch.stack(forms).float().to(device)
+    return taps.to(device), torch.stack(forms).float().to(device)
 
 
 @lru_cache(256)

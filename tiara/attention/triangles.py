@@ -13,7 +13,7 @@ from torch.nn.functional import pad
 
 from .backends import Backend
 from .grid import Grid, by_spot
-from .logsumexp import Partial, product
+from .logsumexp import Partial
 from .motion import PerFrame, apply_per_frame_
 
 
@@ -54,6 +54,13 @@ def attend(
     out.flatten(0, 2).baddbmm_(weights.flatten(0, 2), near_v)  # last, so that what weighs most is rounded once
     _copy(by_spot(into.out, spots), out)
     by_spot(into.lse, spots).copy_(total.log_().add_(top)[..., 0])
+
+
+def product(a: Tensor, b: Tensor) -> Tensor:
+    """A batched a @ b in float32. CUDA needs no float32 copy of half-precision inputs for that, from torch 2.8."""
+    if a.is_cuda and torch.version.cuda and a.dtype != torch.float32 and hasattr(torch.ops.aten.bmm, "dtype"):
+        return torch.bmm(a, b, torch.float32)
+    return torch.bmm(a.float(), b.float())
 
 
 @lru_cache(16)
