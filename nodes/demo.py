@@ -21,7 +21,11 @@ class DemoModel(io.ComfyNode):
                     advanced=False,
                 ),
             ],
-            outputs=[io.Model.Output(), io.Clip.Output(), io.Vae.Output()],
+            outputs=[
+                io.Model.Output(tooltip="For Story or a sampler."),
+                io.Clip.Output(tooltip="Its text encoder, which knows only the words on the help page."),
+                io.Vae.Output(tooltip="For Decode Long, and for nodes that encode pictures."),
+            ],
         )
 
     @classmethod

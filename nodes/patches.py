@@ -61,7 +61,7 @@ class Attention(io.ComfyNode):
                     "On 3D attention, bias all of a frame and not just the same spot. Much stronger: try alpha 0.5 to 2 and no corners.",
                 ),
             ],
-            outputs=[io.Model.Output()],
+            outputs=[io.Model.Output(tooltip="For any sampler or guider.")],
         )
 
     @classmethod
@@ -103,7 +103,7 @@ class WindowFusion(io.ComfyNode):
                 ),
                 widgets.switch("freenoise", True, "Repeat the first window's noise, shuffled, along the video."),
             ],
-            outputs=[io.Model.Output()],
+            outputs=[io.Model.Output(tooltip="For the stock KSampler, with a latent of the whole length.")],
         )
 
     @classmethod
@@ -132,7 +132,7 @@ class RandomizedBlending(io.ComfyNode):
                 ),
                 widgets.seed(),
             ],
-            outputs=[io.Model.Output()],
+            outputs=[io.Model.Output(tooltip="For a KSampler with a finished video and a low denoise.")],
         )
 
     @classmethod

@@ -10,6 +10,7 @@ from typing import Any
 from comfy.sd import VAE
 from comfy_execution.graph import DynamicPrompt
 from comfy_execution.graph_utils import is_link
+from comfy_execution.utils import get_executing_context
 from torch import Tensor
 
 from . import decode, sound
@@ -80,12 +81,13 @@ def stop_waiting(node_id: str) -> None:
     _waiting.pop(node_id, None)
 
 
-def check(sampler_id: str, samples: Tensor) -> None:
-    """`samples` has the shape of the sampler's result. Nodes in between may change its sound, so that is not checked."""
+def check(samples: Tensor) -> None:
+    """`samples` has the shape of the running node's result. Its sound is checked only if no node lies between."""
+    running = get_executing_context()
     for each in _waiting.values():
-        if each.run != current_run() or sampler_id not in each.sources:
+        if running is None or each.run != running.prompt_id or running.node_id not in each.sources:
             continue
-        if sampler_id == each.sources[0]:
+        if running.node_id == each.sources[0]:
             each.decoder.check(samples)
         else:
             decode.check(each.decoder.vae, samples.unbind()[0] if samples.is_nested else samples)
