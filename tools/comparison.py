@@ -43,6 +43,9 @@ def _rows(workflow: Graph, baseline: Graph | None, prompt: str, seed: int) -> di
     if baseline:
         return {"baseline": variants.prompted(baseline, prompt, seed), "workflow": given}
     kinds = {node["class_type"] for node in given.values()}
+    if kinds & {"TiARA_Story", "TiARA_LongSampler"} and "TiARA_PromptBlend" not in kinds:  # as Make long leaves it
+        steadied = given if "TiARA_Attention" in kinds else variants.with_tiara(given)
+        return {"without TiARA Attention": variants.without_methods(given), "with TiARA Attention": steadied}
     if not kinds & {*variants.SAMPLERS, *variants.PATCHES, "TiARA_PromptBlend"}:
         return {"without our nodes": given, "with TiARA Attention": variants.with_tiara(given)}
     rows = {"without our nodes": variants.stock(given, prompt)}

@@ -38,6 +38,28 @@ def test_table_1_for_our_workflow(server, tmp_path, demo):
     assert len({tuple(row) for row in rows.values()}) == 5 and "± 0.00" not in rows["with our nodes"][3]
 
 
+def test_a_graph_that_was_made_long_is_measured_with_and_without_tiara(server, tmp_path):
+    nodes = {
+        "demo": ("TiARA_DemoModel", {}),
+        "story": ("TiARA_Story", {"model": ["demo", 0], "clip": ["demo", 1], "script": "", "fps": 0}),
+        "noise": ("RandomNoise", {"noise_seed": 0}),
+        "guider": ("BasicGuider", {"model": ["story", 0], "conditioning": ["story", 1]}),
+        "sampler": ("KSamplerSelect", {"sampler_name": "euler"}),
+        "sigmas": ("BasicScheduler", {"model": ["demo", 0], "scheduler": "simple", "steps": 2, "denoise": 1}),
+        "latent_image": ("EmptyHunyuanLatentVideo", {"width": 64, "height": 64, "length": 49, "batch_size": 1}),
+        "long": (
+            "TiARA_LongSampler",
+            {name: [name, 0] for name in "noise guider sampler sigmas latent_image".split()} | {"window": 0},
+        ),
+        "decode": ("TiARA_DecodeLong", {"samples": ["long", 0], "vae": ["demo", 2], "fps": 16}),
+        "save": ("SaveVideo", {"video": ["decode", 0], "filename_prefix": "a", "format": "auto", "codec": "auto"}),
+    }
+    graph = {name: {"class_type": kind, "inputs": inputs} for name, (kind, inputs) in nodes.items()}
+    rows = table(server, tmp_path, graph, STORY)
+    assert rows["without TiARA Attention"] != rows["with TiARA Attention"]
+    assert table(server, tmp_path, variants.with_tiara(graph), STORY) == rows
+
+
 def test_table_1_for_a_stock_workflow(server, tmp_path, demo):
     next(node for node in demo.values() if "length" in node["inputs"])["inputs"]["length"] = 29
     plain = variants.stock(demo, "a box")
