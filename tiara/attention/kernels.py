@@ -1,5 +1,6 @@
 """softmax(QKᵀ/√d + Λ)·V for temporal and for full 3D attention, never building a large tokens x tokens matrix."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 
@@ -15,6 +16,7 @@ from .motion import PerFrame, Reweighting, apply_per_frame_
 SMALL = 1 << 16  # logits for each head. Up to here the whole matrix costs less than the calls that would avoid it
 CHUNK = 1 << 26  # elements of q handled at once: few launches, and temporaries like a model's feed-forward layers'
 CPU_CHUNK = 1 << 18  # the same where they should stay in the cache
+LOG2_E = math.log2(math.e)
 
 
 def temporal(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, grid: Grid, settings: PerFrame) -> Tensor:
@@ -108,16 +110,16 @@ def _checked_triton(
 def _explicit(
     q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, grid: Grid, settings: PerFrame, rows: range
 ) -> Partial:
-    """With all logits of the frames `rows` at hand."""
-    logits = (q.float() * q.shape[-1] ** -0.5) @ k.float().mT
+    """With all logits of the frames `rows` at hand. They are in base 2, whose power a CPU takes faster."""
+    logits = (q.float() * (LOG2_E * q.shape[-1] ** -0.5)) @ k.float().mT
     if mask is not None:
-        logits += mask.clamp_min(HIDDEN)
+        logits.add_(mask.clamp_min(HIDDEN), alpha=LOG2_E)
     top = logits.amax(-1, keepdim=True)
-    weights = logits.sub_(top).exp_()
+    weights = logits.sub_(top).exp2_()
     video = weights[..., grid.tokens].view(-1, len(rows), grid.spots, grid.frames, grid.spots)
     apply_per_frame_(video.diagonal(0, 2, 4).movedim(-1, 1), settings, grid.anchors, rows.start)
     total = weights.sum(-1, keepdim=True)
-    return Partial((weights @ v.float()).div_(total).to(q.dtype), total.log_().add_(top)[..., 0])
+    return Partial((weights @ v.float()).div_(total).to(q.dtype), total.log_().add_(top, alpha=1 / LOG2_E)[..., 0])
 
 
 def _whole_frame(
