@@ -1,4 +1,4 @@
-"""Edits an official template, in API format: small sizes, stand-ins for its weights, and our samplers in its own's place."""
+"""Edits a template, in API format, so that it runs here: small sizes, and stand-ins for its weights and files."""
 
 import json
 from copy import deepcopy
@@ -6,7 +6,8 @@ from copy import deepcopy
 from kinds import kind_of
 
 WIDTH, HEIGHT = 128, 64
-SAMPLERS = ("KSampler", "KSamplerAdvanced", "SamplerCustom", "SamplerCustomAdvanced")
+OURS = ("TiARA_LongSampler", "TiARA_QueueSampler")
+SAMPLERS = ("KSampler", "KSamplerAdvanced", "SamplerCustom", "SamplerCustomAdvanced", *OURS)
 DIFFUSION_LOADERS = ("UNETLoader", "CheckpointLoaderSimple", "ImageOnlyCheckpointLoader")
 LOADERS = (
     *DIFFUSION_LOADERS, "VAELoader", "CLIPLoader", "DualCLIPLoader", "LTXAVTextEncoderLoader", "LTXVAudioVAELoader",
@@ -18,7 +19,7 @@ PASSED_ON = {
     "MoGeInference": ["image"], "MoGeRender": ["moge_geometry"], "SAM3_VideoTrack": ["images"],
     "SCAIL2ColoredMask": ["driving_track_data", "ref_track_data"],
 }  # fmt: skip
-FILES = {"LoadImage": ("image", "picture.png"), "LoadVideo": ("file", "video.mp4"), "LoadAudio": ("audio", "video.mp4")}
+FILES = {"LoadImage": "image", "LoadVideo": "file", "LoadAudio": "audio"}
 SIZES = {"width": WIDTH, "height": HEIGHT, "largest_size": WIDTH, "longer_size": WIDTH, "shorter_size": HEIGHT}
 SETTINGS = {
     "SaveVideo": {"format": "auto", "codec": "auto"},  # these two hold values of newer hosts
@@ -75,6 +76,7 @@ class Graph:
     def stages(self):
         """The samplers of the first clip, in order. Wan 2.2's pair of experts is one stage."""
         videos = [key for key in self.of(*SAMPLERS) if self.kind(key)]
+        videos = [key for key in videos if self.type(key) in OURS] or videos
         first, *later = sorted(videos, key=lambda key: len(set(self.upstream(key)) & set(videos)))
         stages = [[first]]
         for key in later:
@@ -90,7 +92,7 @@ class Graph:
         return stages
 
 
-def with_stand_ins(nodes):
+def with_stand_ins(nodes, video="video.mp4"):
     """Returns the graph, its stages and its kind. It ends in a saved video, with any sound."""
     graph = Graph(nodes)
     stages = graph.stages()
@@ -105,7 +107,9 @@ def with_stand_ins(nodes):
         for slot, source in enumerate(PASSED_ON.get(name, ())):
             graph.rewire([key, slot], graph[key][source])
         if name in FILES:
-            node["inputs"] = dict([FILES[name]])
+            node["inputs"] = {
+                FILES[name]: {"LoadImage": "picture.png", "LoadVideo": video, "LoadAudio": "video.mp4"}[name]
+            }
         elif name in LOADERS:
             file = str(next(iter(node["inputs"].values())))
             node.update(class_type="StandInLoader", inputs={"loader": name, "kind": kind, "file": file})
@@ -128,7 +132,7 @@ def _saver(graph, stages):
 
     if saver := next(filter(shows_first_clip, graph.of("SaveVideo", "SaveAnimatedWEBP")), None):
         return saver
-    video = next(([key, 0] for key in graph.of("CreateVideo") if shows_first_clip(key)), None)
+    video = next(([key, 0] for key in graph.of("CreateVideo", "TiARA_DecodeLong") if shows_first_clip(key)), None)
     if not video:
         vae = graph[graph.of("VAEDecode")[0]]["vae"]
         video = graph.add("CreateVideo", images=graph.add("VAEDecode", samples=[last, 0], vae=vae), fps=16)
@@ -141,7 +145,7 @@ def with_length(graph, frames):
     number = graph.add("PrimitiveInt", value=frames)
     for key in graph.upstream(graph.output):
         kind = graph.type(key)
-        for name in set(LENGTHS) & graph[key].keys():
+        for name in set(LENGTHS) & graph[key].keys() if kind not in OURS else ():
             value = graph[key][name]
             if is_link(value) and kind != "ImageFromBatch":
                 graph.rewire(value, number)
@@ -155,60 +159,26 @@ def with_length(graph, frames):
     return graph
 
 
-def with_window_sized_schedule(graph, stock_latent):
-    """As the sampler's error says to, with a latent of the size that the stock graph has."""
-    graph, (latents, height, width) = deepcopy(graph), stock_latent.shape[2:]
-    empty = graph.add(
-        "EmptyLTXVLatentVideo", width=32 * width, height=32 * height, length=8 * latents - 7, batch_size=1
-    )
-    for key in graph.of("LTXVScheduler"):
-        graph[key]["latent"] = empty
+def with_windows(graph, stages, clip, total):
+    """Only the numbers that Make long leaves to the user: the end of the script, and the length of a window."""
+    first = stages[0][0]
+    graph = with_length(graph, clip) if graph[first]["length"] else deepcopy(graph)
+    for (key,) in stages:
+        if graph[key]["window"] or (key == first and not graph[key]["length"]):
+            graph[key]["window"] = clip
+    for key in () if graph[first]["length"] else graph.of("LTXVScheduler"):
+        graph[graph.upstream(key, ("latent", "samples"))[-1]]["length"] = clip
+    for key in graph.of("TiARA_Story", "StringConcatenate"):
+        graph[key].update(
+            {
+                name: text.replace("0s-15s:", f"0f-{total - 1}f:")
+                for name, text in graph[key].items()
+                if isinstance(text, str)
+            }
+        )
+    if graph[first]["length"] and not graph.of("TiARA_Story"):
+        graph[first]["length"] = total
     return graph
-
-
-def with_ours(graph, stages, length, window):
-    """The Queue Sampler for a KSampler, and the Long Sampler for the others. Returns the stages too."""
-    graph = deepcopy(graph)
-    vae = graph[graph.of("VAEDecode", "VAEDecodeTiled")[-1]]["vae"]
-    for index, (first, *second) in enumerate(stages):
-        kind, old = graph.type(first), graph[first]
-        # A second stage gets a long latent, and learns the window from it.
-        is_own = index == 0 or graph.type(old["latent_image"][0]) != "LTXVConcatAVLatent"
-        new = {"latent_image": old["latent_image"], "vae": vae, "length": length * is_own, "window": window * is_own}
-        if kind == "KSampler":
-            kept = ("model", "positive", "negative", "seed", "steps", "cfg", "scheduler", "denoise")
-            solver = graph.add("KSamplerSelect", sampler_name=old["sampler_name"])
-            new |= {name: old[name] for name in kept} | {"preset": "default", "sampler": solver}
-        elif kind == "SamplerCustomAdvanced":
-            new |= {name: old[name] for name in ("noise", "guider", "sampler", "sigmas")}
-        else:
-            new |= _custom_inputs(graph, old, graph[second[0]] if second else None)
-        ours = graph.add("TiARA_QueueSampler" if kind == "KSampler" else "TiARA_LongSampler", resume=False, **new)
-        for slot in (0, 1):
-            graph.rewire([[first, *second][-1], slot], ours)
-        stages = [*stages[:index], [ours[0]], *stages[index + 1 :]]
-    return graph, stages
-
-
-def _custom_inputs(graph, high, low):
-    def guider(inputs):
-        return graph.add("CFGGuider", **{name: inputs[name] for name in ("model", "positive", "negative", "cfg")})
-
-    found = {"noise": graph.add("RandomNoise", noise_seed=high["noise_seed"]), "guider": guider(high)}
-    if "sigmas" in high:
-        found |= {"sampler": high["sampler"], "sigmas": high["sigmas"]}
-        return found | ({"low_noise_guider": guider(low), "low_noise_sigmas": low["sigmas"]} if low else {})
-    sigmas = graph.add(
-        "BasicScheduler", model=high["model"], scheduler=high["scheduler"], steps=high["steps"], denoise=1
-    )
-    split = graph.add("SplitSigmas", sigmas=sigmas, step=high["end_at_step"])
-    solver = graph.add("KSamplerSelect", sampler_name=high["sampler_name"])
-    return found | {
-        "sampler": solver,
-        "sigmas": split,
-        "low_noise_guider": guider(low),
-        "low_noise_sigmas": [split[0], 1],
-    }
 
 
 def with_records(graph, stages, name):

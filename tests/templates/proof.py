@@ -1,10 +1,9 @@
-"""Runs an official template for three windows on the real server, and checks every window's model inputs."""
+"""Uses Make long on an official template, runs it for three windows on the real server, and checks every window's model inputs."""
 
 import json
 import re
-from contextlib import contextmanager
+from copy import deepcopy
 from fractions import Fraction
-from functools import cache
 from pathlib import Path
 
 import comfy.cli_args
@@ -17,12 +16,14 @@ import torch  # noqa: E402
 from comfyui_tiara.tools import sandbox  # noqa: E402
 from comfyui_tiara.tools.server import ON_CPU, Server  # noqa: E402
 from continuing import Check, inputs_of  # noqa: E402
-from editor import opened  # noqa: E402
 from kinds import KINDS  # noqa: E402
+from making_long import make_long, open_official  # noqa: E402
 from official import FOLDER  # noqa: E402
 from PIL import Image  # noqa: E402
 
 WINDOWS = 3
+PLAIN = "A fox walks through the snow."
+VIDEO_FRAMES = 400
 # These have no start picture, or one for every frame, so their kind's usual form does not apply.
 POSED = {"video_hunyuan_video_1.5_720p_t2v", "video_capybara_v0_1_video_edit", "video_kandinsky5_t2v"}
 FORMS = {
@@ -32,34 +33,27 @@ FORMS = {
 }  # fmt: skip
 
 
-class Refused(Exception):
-    """By one of our samplers, before it called the model."""
-
-
-def _write_inputs(folder):
-    """Ten seconds of picture and sound in which no two moments are alike."""
+def write_video(path, frames):
+    """Picture and sound in which no two moments are alike. Returns its last frame."""
     generator = torch.Generator().manual_seed(0)
-    frames = (
-        (torch.rand(240, 4, 8, 3, generator=generator) * 255).byte().repeat_interleave(16, 1).repeat_interleave(16, 2)
-    )
-    Image.fromarray(frames[-1].numpy()).save(folder / "picture.png")
-    with av.open(str(folder / "video.mp4"), "w") as container:
+    pictures = (torch.rand(frames, 4, 8, 3, generator=generator) * 255).byte()
+    pictures = pictures.repeat_interleave(16, 1).repeat_interleave(16, 2).numpy()
+    with av.open(str(path), "w") as container:
         video, audio = container.add_stream("h264", rate=24, width=128, height=64), container.add_stream("aac", 16000)
-        for picture in frames.numpy():
+        for picture in pictures:
             container.mux(video.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
-        sound = av.AudioFrame.from_ndarray(
-            torch.randn(2, 160_000, generator=generator).mul(0.1).numpy(), "fltp", "stereo"
-        )
+        noise = torch.randn(2, frames * 16000 // 24, generator=generator).mul(0.1)
+        sound = av.AudioFrame.from_ndarray(noise.numpy(), "fltp", "stereo")
         sound.sample_rate, sound.pts, sound.time_base = 16000, 0, Fraction(1, 16000)
         container.mux([*video.encode(None), *audio.encode(sound), *audio.encode(None)])
+    return pictures[-1]
 
 
-@contextmanager
-def bench(folder):
+def serving(folder):
     server = Server(folder, *ON_CPU, "--cache-none", packs=(sandbox.PACKS, Path(__file__).parent / "pack"))
-    _write_inputs(folder / "input")
-    with server, opened(server) as editor:
-        yield editor
+    server.input = folder / "input"
+    Image.fromarray(write_video(server.input / "video.mp4", VIDEO_FRAMES)).save(server.input / "picture.png")
+    return server
 
 
 def usage():
@@ -74,52 +68,61 @@ def _run(server, graph, stages, name):
     return [[torch.load(path) for path in pair] for pair in paths], outputs
 
 
-def _run_ours(server, graph, stages, clip, total, stock_latent):
-    """First as the manual says, with `length`. Where an error names a fix, the fix is tried."""
-    kinds = {graph.type(key) for key in graph.upstream(graph.output)}
-    is_whole, is_rescheduled = bool(kinds & {"LTXVAudioVAEEncode", "GenerateTracks"}), False
-    while True:
-        own = graphs.with_length(graph, total if is_whole else clip)
-        own = graphs.with_window_sized_schedule(own, stock_latent()) if is_rescheduled else own
-        try:
-            return *_run(
-                server, *graphs.with_ours(own, stages, *((0, clip) if is_whole else (total, 0))), "ours"
-            ), is_whole
-        except RuntimeError as error:
-            if not re.match(r"TiARA_\w+Sampler: ", message := str(error)):
-                raise
-        empty = graphs.Graph({})
-        latent = empty.add("EmptyLatentImage", width=16, height=16, batch_size=1)
-        empty.add("PreviewAny", source=empty.add("Record", latent=latent, name="refused"))
-        server.run(empty.nodes)
-        assert not torch.load(server.output / "refused.pt")["runs"], f"the model ran before: {message}"
-        if "length to 0" in message and not is_whole:
-            is_whole = True
-        elif "LTXVScheduler" in message and not is_rescheduled:
-            is_rescheduled = True
-        else:
-            raise Refused(message.partition(": ")[2].strip())
+def saved(server, graph, outputs):
+    """The saved video's number of frames, and whether it has sound."""
+    with av.open(str(server.video({graph.output: outputs[graph.output]}))) as video:
+        return video.streams.video[0].frames, bool(video.streams.audio)
 
 
 def prove(editor, name):
     """The cells of the template's row. Raises Refused, or an AssertionError."""
-    editor.load(FOLDER / f"{name}.json")
-    return prove_graph(editor.server, editor.graph(), name)
+    open_official(editor, name)
+    stock = editor.graph()
+    make_long(editor)
+    return prove_graphs(editor.server, stock, editor.graph(), name)
 
 
-def prove_graph(server, nodes, name):
-    graph, stages, kind_name = graphs.with_stand_ins(nodes)
+def _words(text):
+    return re.findall(r"[^\W\d]{2,}", text)
+
+
+def _with_plain_prompt(stock, made):
+    """Dialogue and timed scenes are meant to differ from window to window, so both graphs get a prompt with neither.
+
+    Before that, Story must hold the words of the stock graph's prompt.
+    """
+    stock, made = deepcopy(stock), deepcopy(made)
+    for story in (node["inputs"] for node in made.values() if node.get("class_type") == "TiARA_Story"):
+        if isinstance(story["script"], str):
+            typed = [
+                (node["inputs"], name)
+                for node in stock.values()
+                for name, value in node["inputs"].items()
+                if isinstance(value, str) and _words(value) == _words(story["script"])
+            ]
+            assert typed, "the script is not the graph's prompt"
+            for inputs, name in typed:
+                inputs[name] = PLAIN
+            story["script"] = f"0s-15s: {PLAIN}"
+    return stock, made
+
+
+def prove_graphs(server, stock_nodes, made_nodes, name):
+    stock_nodes, made_nodes = _with_plain_prompt(stock_nodes, made_nodes)
+    kind_name = graphs.with_stand_ins(stock_nodes)[2]
     kind = KINDS[kind_name]
     form = "posed" if name in POSED else kind.form
     latents = kind.window + (WINDOWS - 1) * (kind.window - (kind.overlap if form == kind.form else 3))
     clip, total = kind.frames(kind.window), kind.frames(latents)
+    if not (video := server.input / f"{total}.mp4").exists():
+        write_video(video, total)
+    graph, stages, _ = graphs.with_stand_ins(stock_nodes, video.name)
+    made, own_stages, _ = graphs.with_stand_ins(made_nodes, video.name)
+    is_whole = not made[own_stages[0][0]]["length"]
 
-    @cache
-    def stock_run(frames):
-        return _run(server, graphs.with_length(graph, frames), stages, "stock")[0]
-
-    ours, outputs, is_whole = _run_ours(server, graph, stages, clip, total, lambda: stock_run(clip)[0][0]["tracks"][0])
-    short, long = stock_run(clip), stock_run(total)
+    ours, outputs = _run(server, graphs.with_windows(made, own_stages, clip, total), own_stages, "ours")
+    short, _ = _run(server, graphs.with_length(graph, clip), stages, "stock")
+    long, stock_outputs = _run(server, graphs.with_length(graph, total), stages, "stock")
 
     moved = set()
     for index, (stage, (before, after)) in enumerate(zip(stages, ours, strict=True)):
@@ -140,8 +143,8 @@ def prove_graph(server, nodes, name):
         for window in range(1, WINDOWS):
             check.past(window)
 
-    if graph.type(graph.output) == "SaveVideo":
-        with av.open(str(server.video({graph.output: outputs[graph.output]}))) as saved:
-            assert saved.streams.video[0].frames == total
-            assert saved.streams.audio or len(ours[-1][1]["tracks"]) == 1
+    if made.type(made.output) == "SaveVideo":
+        frames, has_sound = saved(server, made, outputs)
+        assert (frames, has_sound) == saved(server, graph, stock_outputs)
+        assert frames >= total and (has_sound or len(ours[-1][1]["tracks"]) == 1)
     return FORMS[form], "stock node" if is_whole else "sampler", "the long graph's" if moved else "the clip's"

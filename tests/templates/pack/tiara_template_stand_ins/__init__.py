@@ -1,5 +1,6 @@
 """A node pack for the templates' test: stand-ins for all that loads weights, and a node that writes down what they saw."""
 
+import re
 import sys
 import zlib
 from functools import cache
@@ -25,14 +26,16 @@ def _random(seed, *shape):
 
 
 class TextEncoder:
+    """A token for each word, and an encoding that depends on all of them."""
+
     def __init__(self, case):
         self.case = case
 
-    def tokenize(self, text, **pictures):
-        return text
+    def tokenize(self, text, **options):
+        return {"words": [[(zlib.crc32(word.encode()), 1.0, 1) for word in re.findall(r"\w+", text)]]}
 
-    def encode_from_tokens_scheduled(self, text):
-        return self.case.prompt(zlib.crc32(text.encode()))
+    def encode_from_tokens_scheduled(self, tokens):
+        return self.case.prompt(zlib.crc32(str(tokens).encode()))
 
 
 class Vision:
