@@ -46,7 +46,7 @@ async function review(before, sampler) {
 }
 
 /** Rewires the open workflow, or throws and leaves it as it was.
- * @param {CanvasNode} clicked @returns {Promise<{notes: string[], focus: CanvasNode}>} what to tell the user, and to show */
+ * @param {CanvasNode} clicked @returns {Promise<string[]>} what to tell the user */
 export async function makeLong(clicked) {
   const stages = stagesOf(await chosenSampler(clicked));
   const [[first]] = stages;
@@ -59,7 +59,7 @@ export async function makeLong(clicked) {
   const sounds = creators.flatMap((node) => node.source("audio")?.node ?? []);
 
   return asOneStep(async (edit) => {
-    const notes = [lengthNote(Boolean(timing.video), Boolean(prompt))];
+    const notes = [lengthNote(Boolean(timing.video), prompt)];
     const story = prompt && addStory(edit, prompt, stages.flat(), notes);
     if (story && endings.length) edit.set(story, edit.taken(endings[0].creator.shown, "fps"));
     const script = story ? { frames: output(story, 3), fps: output(story, 4) } : { frames: FRAMES_WITHOUT_SCRIPT };
@@ -77,14 +77,19 @@ export async function makeLong(clicked) {
     }
     if (fixSeeds(edit, stages)) notes.push("The seed is now fixed, so that a run samples only what you changed.");
     edit.finish();
-    return { notes: [...notes, ...(await review(first.all, samplers[0]))], focus: story ?? samplers[0] };
+    notes.push(...(await review(first.all, samplers[0])));
+    await show(story ?? samplers[0]);
+    return notes;
   });
 }
 
-/** @param {boolean} followsVideo @param {boolean} hasStory */
-function lengthNote(followsVideo, hasStory) {
+/** @param {boolean} followsVideo @param {import("./make_long_story.js").Prompt} [prompt] */
+function lengthNote(followsVideo, prompt) {
   if (followsVideo) return "The film is now as long as the whole video that it follows.";
-  if (hasStory) return `Story's script sets the length, now ${SECONDS} seconds. The graph's old length is that of one window.`;
+  if (prompt?.script?.startsWith(prompt.times) === false) {
+    return "The prompt's own times set the length: add scenes to Story's script. The graph's old length is that of one window.";
+  }
+  if (prompt) return `Story's script sets the length, now ${SECONDS} seconds. The graph's old length is that of one window.`;
   return `The film is now ${FRAMES_WITHOUT_SCRIPT} frames long. The graph's old length is that of one window.`;
 }
 
@@ -92,9 +97,8 @@ function lengthNote(followsVideo, hasStory) {
 async function onClick(node) {
   const { toast } = app.extensionManager;
   try {
-    const { notes, focus } = await makeLong(node);
+    const notes = await makeLong(node);
     toast.add({ severity: "success", summary: "Made long", detail: [...notes, "Undo brings the old graph back."].join("\n\n"), life: 20_000 });
-    await show(focus);
   } catch (error) {
     toast.add({ severity: "warn", summary: "Make long changed nothing", detail: /** @type {Error} */ (error).message });
     if (!(error instanceof Refusal)) throw error;

@@ -13,7 +13,7 @@ import { Refusal } from "./make_long_reading.js";
  */
 
 const { LiteGraph } = /** @type {any} */ (window);
-const [GAP, GRID] = [50, 60];
+const [GAP, GRID, CALM_FRAMES] = [50, 60, 3];
 
 /** @returns {CanvasNode[]} */
 const subgraphNodes = () =>
@@ -245,13 +245,25 @@ export async function asOneStep(changes) {
   }
 }
 
-/** @param {CanvasNode} node */
+/** ComfyUI lays out what it draws, and would record that as another step of undo. */
+async function laidOut() {
+  let [last, calm] = ["", 0];
+  for (let frame = 0; calm < CALM_FRAMES && frame < 20 * CALM_FRAMES; frame++) {
+    app.canvas.setDirty(true, true);
+    await new Promise(requestAnimationFrame);
+    const now = JSON.stringify(app.rootGraph.serialize());
+    [last, calm] = [now, now === last ? calm + 1 : 0];
+  }
+}
+
+/** Call it within `asOneStep`. @param {CanvasNode} node */
 export async function show(node) {
   if (app.canvas.graph !== node.graph) {
     if (node.graph.isRootGraph) app.canvas.setGraph(node.graph);
     else app.canvas.openSubgraph(node.graph, hostOf(node.graph));
+    await laidOut(); // ComfyUI fits a new view first
   }
-  for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame); // ComfyUI fits a new view first
   app.canvas.ds.scale = 0.8;
   app.canvas.centerOnNode(node);
+  await laidOut();
 }

@@ -8,14 +8,10 @@ export class Refusal extends Error {}
 
 /** @typedef {{node: Node, slot: number}} Source */
 
-/** The path to a node through subgraphs is in its id. @param {string} id */
+/** The path to a node through subgraphs is in its id. @param {string} id @returns {import("./make_long_editing.js").CanvasNode} */
 function onCanvas(id) {
-  let [graph, found] = [app.rootGraph, null];
-  for (const part of id.split(":")) {
-    found = graph.getNodeById(part);
-    graph = found.subgraph;
-  }
-  return found;
+  const [first, ...inner] = id.split(":");
+  return inner.reduce((host, part) => host.subgraph.getNodeById(part), app.rootGraph.getNodeById(first));
 }
 
 export class Node {
@@ -25,7 +21,6 @@ export class Node {
     this.id = id;
     this.type = sent.class_type ?? "";
     this.inputs = sent.inputs;
-    /** @type {import("./make_long_editing.js").CanvasNode} */
     this.shown = onCanvas(id);
   }
 

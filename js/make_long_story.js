@@ -38,6 +38,7 @@ async function scriptFor(text, times) {
   const whole = `${times} ${text.trim()}`;
   if (!text.trim() || !(await ask("script", { script: whole, fps })).error) return whole;
   const timed = await ask("script", { script: text, fps });
+  if (timed.retry) throw new Refusal("ComfyUI did not answer. Try again when it runs.");
   if (timed.error) throw new Refusal(`Story cannot read the prompt. ${timed.error}`);
   return text;
 }

@@ -7,13 +7,14 @@ from copy import deepcopy
 
 import films
 import folder_paths
-import nodes
 import pytest
 from comfy_extras import nodes_custom_sampler, nodes_hunyuan
 from comfyui_tiara.nodes import costs, long_sampler, previews, samplers, story, takes
 from comfyui_tiara.nodes import demo as demo_nodes
 from comfyui_tiara.tiara.host import report
 from comfyui_tiara.tiara.host.editor import runs
+
+import nodes
 
 FILM = """0s-3s: a red ball moves right
 4s-6s: a red ball moves up, and says "Here I come."

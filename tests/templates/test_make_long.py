@@ -51,7 +51,7 @@ def only(graph, kind):
             "copy(one('KSampler'), 'negative', between(one('KSampler'), 'positive', 'ConditioningConcat', 'conditioning_to'), 'conditioning_from')",
             "comes from Conditioning.*Concat",
         ),
-        (WAN, "all('CLIPTextEncode').forEach((node) => set(node, 'text', 'a fox\\n48: an owl'))", "48s or 48f"),
+        (WAN, "all('CLIPTextEncode').forEach((node) => set(node, 'text', '0s: a fox\\n48: an owl'))", "48s or 48f"),
         (WAN, "app.rootGraph.add(pack(one('CreateVideo')).node.clone())", "used 2 times"),  # found only midway
         (PAIR, "set(low(), 'scheduler', 'beta')", "the same scheduler"),
         (PAIR, "set(low(), 'start_at_step', 1)", "must start at the step"),
@@ -72,6 +72,12 @@ def test_the_reason_is_shown_as_text(editor):
     changed(editor, WAN, "set(one('EmptyHunyuanLatentVideo'), 'length', 1); one('KSampler').title = '<b>mine</b>'")
     message = click_make_long(editor, "(node) => node.type === 'KSampler'")
     assert "changed nothing" in message and "<b>mine</b> (#3) makes pictures" in message
+
+
+def test_a_prompt_with_times_is_the_script_as_it_is(editor):
+    changed(editor, WAN, "all('CLIPTextEncode').forEach((node) => set(node, 'text', '0s-2s: a fox\\n3s-8s: an owl'))")
+    assert "own times set the length" in make_long(editor)[0]
+    assert only(editor.graph(), "TiARA_Story")["script"] == "0s-2s: a fox\n3s-8s: an owl"
 
 
 def test_nodes_may_lie_in_different_subgraphs(editor):

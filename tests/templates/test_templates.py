@@ -56,6 +56,7 @@ def test_a_click_makes_it_long_and_one_undo_brings_it_back(editor, name):
     kinds = [node["class_type"] for node in made.values()]
     assert kinds.count("TiARA_Story") == kinds.count("TiARA_DecodeLong") == 1
 
+    page.mouse.click(1000, 20)  # ComfyUI looks for a new step of undo after each click
     page.keyboard.press("Control+z")
     page.wait_for_function("!JSON.stringify(app.rootGraph.serialize()).includes('TiARA_')")
     page.wait_for_function("!app.extensionManager.workflow.activeWorkflow.changeTracker._restoringState")

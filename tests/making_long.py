@@ -13,7 +13,7 @@ MAKE_LONG = """async () => {
   let refusal;
   for (const node of offering) {
     try {
-      return { notes: (await makeLong(node)).notes };
+      return { notes: await makeLong(node) };
     } catch (error) {
       if (error.constructor.name !== "Refusal") throw error;
       refusal = error.message;
