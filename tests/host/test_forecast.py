@@ -1,9 +1,9 @@
 """What the timeline says of the next run, against that run's own keys."""
 
 import os
-import time
 from collections import deque
 from copy import deepcopy
+from io import BytesIO
 
 import films
 import folder_paths
@@ -12,7 +12,10 @@ from comfy_extras import nodes_custom_sampler, nodes_hunyuan
 from comfyui_tiara.nodes import costs, long_sampler, previews, samplers, story, takes
 from comfyui_tiara.nodes import demo as demo_nodes
 from comfyui_tiara.tiara.host import report
-from comfyui_tiara.tiara.host.editor import runs
+from comfyui_tiara.tiara.host.editor import pictures, runs
+from comfyui_tiara.tiara.sampling.plans.blocks import Blocks
+from comfyui_tiara.tiara.sampling.plans.queue import Queue
+from PIL import Image
 
 import nodes
 
@@ -86,7 +89,7 @@ def lane(graph, varying=()):
 
 @pytest.mark.parametrize(
     "name, settings",
-    [("wan", {}), ("wan", {"loop": True}), ("wan_i2v", {}), ("wan_vace", {}), ("ltx2", {}), ("minimax", {})],
+    [("wan", {}), ("wan", {"loop": True}), ("wan22_i2v", {}), ("wan_vace", {}), ("ltx2", {}), ("minimax", {})],
     ids=str,
 )
 def test_each_edit_reuses_what_was_forecast(run, name, settings):
@@ -126,6 +129,14 @@ def test_what_cannot_be_told_is_unknown(run, ran, now, doubt):
     assert forecast["scenes"] == ["unknown"] * 2 and doubt in forecast["doubt"]
 
 
+@pytest.mark.parametrize("name", ["wan_5b", "ltx2", "minimax"])
+def test_each_finished_stretch_has_a_moving_preview_and_each_scene_a_still(run, name):
+    ran = run(name, graph_of(SHORT))
+    assert all(ran.previews) and Image.open(BytesIO(ran.previews[0])).n_frames > 1
+    stills = previews.film(graph_of(SHORT), "flow", "story", (), SHORT)["stills"]
+    assert len({pictures.still(ran, each["frame"]) for each in stills}) == 2
+
+
 def test_files_and_settings_outside_the_graph_count(run, tmp_path, monkeypatch):
     monkeypatch.setattr(folder_paths, "input_directory", str(tmp_path))
     (picture := tmp_path / "start.png").write_bytes(b"one")
@@ -141,7 +152,7 @@ def test_files_and_settings_outside_the_graph_count(run, tmp_path, monkeypatch):
     assert "resume is off" in lane(graph)["doubt"]
 
 
-@pytest.mark.parametrize("name, maker", [("wan", "EmptyHunyuanLatentVideo"), ("wan_i2v", "WanImageToVideo")])
+@pytest.mark.parametrize("name, maker", [("wan", "EmptyHunyuanLatentVideo"), ("wan22_i2v", "WanImageToVideo")])
 def test_the_windows_are_estimated_before_a_run(run, name, maker):
     graph = graph_of(FILM, latent=(maker, {"length": 49} | ({"start_image": ["model", 0]} if "i2v" in name else {})))
     estimated, windows = lane(graph)["windows"], costs.sampler(graph, "1")["arguments"]["windows"]
@@ -150,11 +161,32 @@ def test_the_windows_are_estimated_before_a_run(run, name, maker):
     assert windows == [call["input"].shape[2] for call in films.CALLS]
 
 
-def test_a_request_that_is_too_large_is_refused_before_any_work():
-    began = time.thread_time()
+@pytest.mark.parametrize(
+    "expression, window",
+    [
+        ("floor (a * 16 + 1)", 49),
+        ("max(5, round(a * 24)) + (5 - (max(5, round(a * 24)) % 17)) % 17", 73),
+        *((each, None) for each in ("a ** 4", "pow(a, 4)", "a.real", "a / 0", "b", "a +")),
+    ],
+)
+def test_a_length_is_followed_through_plain_arithmetic(expression, window):
+    graph = graph_of(
+        FILM,
+        seconds=("PrimitiveFloat", {"value": 3.0}),
+        frames=("ComfyMathExpression", {"expression": expression, "values.a": ["seconds", 0]}),
+        latent=("EmptyHunyuanLatentVideo", {"length": ["frames", 1]}),
+    )
+    assert costs.sampler(graph, "1").get("arguments", {}).get("window") == window
+
+
+def test_a_request_that_is_too_large_is_refused_before_any_work(monkeypatch):
+    for plan, listing in ((Queue, "sweeps"), (Blocks, "windows")):
+        monkeypatch.setattr(plan, listing, lambda *_: pytest.fail("It was planned."))
     for window in (16384, 4000):
         with pytest.raises(ValueError, match="too large"):
             costs.cost(10**6, 4, window, 20, 5.0, preset="fifo", context=window - 7)
+    graph = graph_of("0s-6000s: a fox")
+    graph["1"]["inputs"] |= {"window": 16384, "context": 16376}
+    assert not lane(graph)["windows"]
     with pytest.raises(ValueError, match="style is longer"):
         previews.script("a fox", fps=16, style="ink " * 50_000)
-    assert time.thread_time() - began < costs.MAX_SECONDS / 2

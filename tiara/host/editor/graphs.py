@@ -82,7 +82,7 @@ def _class(node: dict[str, Any]) -> Any:
 
 def is_foreign(node: dict[str, Any]) -> bool:
     """Whether it comes from a third pack."""
-    is_stock = not getattr(_class(node), "RELATIVE_PYTHON_MODULE", "").startswith("custom_nodes")
+    is_stock = not (getattr(_class(node), "RELATIVE_PYTHON_MODULE", None) or "").startswith("custom_nodes")
     return not (is_stock or node["class_type"].startswith("TiARA_"))
 
 

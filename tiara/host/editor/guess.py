@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from comfy_execution.graph_utils import is_link
+from comfy_extras.nodes_math import MathExpressionNode
 
 from ...prompts.schedule import Schedule
 from ...prompts.script import Script, component_names, parse, read_ranges
@@ -27,13 +29,16 @@ from . import graphs, runs
 from .graphs import Graph
 from .outline import Outline
 
-# By the name of the node that makes the latent. Any other is taken for Wan's.
+MAX_PLANNED = 50_000  # latent frames in all windows
+# By the name of the node that makes the latent, a family with its time grid and fps. Any other is taken for Wan's.
 _FAMILIES = {
     "EmptyLatentImage": ANIMATEDIFF, "SVD": STABLE_VIDEO, "LTXV": LTX_VIDEO, "MiniMaxH3": MINIMAX_H3, "Mochi": MOCHI,
     "Cosmos(?!Predict)": COSMOS, "Wan22.*Latent|HunyuanVideo15|HunyuanImage|Kandinsky": HUNYUAN_VIDEO,
 }  # fmt: skip
 _KEEPS_LENGTH = re.compile("Sampler|Redo|NoiseMask|Upscale|Upsampler|AVLatent|Inplace|Guide|RepeatLatentBatch")
 _LATENT_INPUTS = ("latent_image", "samples", "latent", "video_latent", "av_latent")
+# A panel computes as a workflow is opened, so it takes no expression that could be slow.
+_ARITHMETIC = re.compile(r"(?:[\d\s+\-/%(),.]|\*(?!\*)|\b(?:[a-z]|min|max|round|floor|ceil|int)\b(?!\s*\.)){1,200}")
 
 
 @dataclass(frozen=True)
@@ -58,9 +63,10 @@ class Sampler:
     graph: Graph
     key: str
     workflow: str | None = None
+    _results: dict[str, Any] = field(default_factory=dict)  # of Math Expression nodes
 
     def _source(self, key: str, name: str) -> Any:
-        """An input's value or link, past primitives and switches."""
+        """An input's value or link, past primitives, switches and arithmetic."""
         found = self.graph[key]["inputs"].get(name)
         for _ in self.graph:
             if not is_link(found):
@@ -70,9 +76,22 @@ class Sampler:
                 found = node["inputs"].get("value")
             elif node["class_type"] == "ComfySwitchNode" and isinstance(on := self.value("switch", found[0]), bool):
                 found = node["inputs"].get("on_true" if on else "on_false")
+            elif node["class_type"] == "ComfyMathExpression" and (results := self._computed(found[0])):
+                found = results[found[1]]
             else:
                 break
         return found
+
+    def _computed(self, key: str) -> Any:
+        """The outputs of a Math Expression, by which the official templates turn seconds into frames; or None."""
+        if key not in self._results:
+            self._results[key] = None
+            values = {name.removeprefix("values."): self.value(name, key) for name in self.graph[key]["inputs"]}
+            expression = values.pop("expression") or ""
+            if _ARITHMETIC.fullmatch(expression) and all(isinstance(each, int | float) for each in values.values()):
+                with suppress(Exception):  # a run reports it on that node
+                    self._results[key] = MathExpressionNode.execute(expression, values).result
+        return self._results[key]
 
     def value(self, name: str, key: str | None = None) -> Any:
         """None if another node computes it."""
@@ -161,6 +180,9 @@ class Sampler:
         if not (frames and window and frames <= MAX_FRAMES and grid.clip_latents(window) > 1):
             return Guess(family, fps, frames, window, batch, given, keeps_more, None)
         outline = ran or self._outline(chain, family, fps, grid.clip_latents(window), given, options)
+        blocks = outline.planner.blocks
+        if grid.clip_latents(frames) * blocks.window > MAX_PLANNED * max(1, blocks.window - blocks.overlap):
+            return Guess(family, fps, frames, window, batch, given, keeps_more, None)
         director, steps = outline.directed(script, grid.clip_latents(frames))
         return Guess(family, fps, frames, window, batch, given, keeps_more, steps, director.offset)
 

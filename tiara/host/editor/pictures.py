@@ -91,6 +91,7 @@ def _from_video(run: Run, frame: int) -> Image.Image | None:
             if abs((video.duration or 0) / av.time_base - run.outline.timeline.frames / fps) > 0.25:
                 return None
             video.seek(round(frame / fps * av.time_base))
-            return next((each.to_image() for each in video.decode(video=0) if each.time >= (frame - 0.5) / fps), None)
+            later = (each for each in video.decode(video=0) if (each.time or 0) >= (frame - 0.5) / fps)
+            return next((each.to_image() for each in later), None)
     except av.FFmpegError:  # such as an animated WebP
         return None
