@@ -34,7 +34,7 @@ PINS = [
     "comfyui-workflow-templates-json==0.1.123",  # the official templates, without their pictures
 ]
 INSTALLERS = ["comfy-cli==1.23.0", "comfyui_manager==4.2.2", "aiohttp", "pyyaml"]  # Manager expects the last two
-NEWEST_FRONT_END = "comfyui-frontend-package==1.62.3"  # the panels are tested on it, and on the one that ComfyUI pins
+NEWEST_FRONT_END = "comfyui-frontend-package==1.62.4"  # the panels are tested on it, and on the one that ComfyUI pins
 TYPESCRIPT = "typescript@7.1.2"
 XDIST = ["pytest-xdist==3.9.0", "execnet==2.1.2"]
 
@@ -133,8 +133,18 @@ def xdist() -> Path:
     return _apart("xdist", *XDIST)
 
 
+def _apt(*packages: str) -> None:
+    """Only as root, as in a container."""
+    if shutil.which("apt-get") and os.geteuid() == 0:
+        subprocess.call(["apt-get", "update", "-qq"], stdout=sys.stderr)
+        quiet = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+        subprocess.call(["apt-get", "install", "-qqy", *packages], stdout=sys.stderr, env=quiet)
+
+
 def typescript() -> list[str | Path]:
     """The command that runs its compiler."""
+    if not shutil.which("npm"):
+        _apt("nodejs", "npm")
     folder, node, npm = SANDBOX / "typescript", shutil.which("node"), shutil.which("npm")
     if not (node and npm):
         raise RuntimeError("Checking the JavaScript's types needs Node.js. Install it, with npm.")
@@ -150,12 +160,8 @@ def browser() -> str | None:
 
 
 def install_browser() -> None:
-    if browser():
-        return
-    if shutil.which("apt-get") and os.geteuid() == 0:  # a container, which also lacks a browser's libraries
-        subprocess.call(["apt-get", "update", "-qq"], stdout=sys.stderr)
-        quiet = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
-        subprocess.call(["apt-get", "install", "-qqy", "chromium"], stdout=sys.stderr, env=quiet)
+    if not browser():
+        _apt("chromium")  # with its libraries, which a container lacks
     if not browser():
         subprocess.run([PYTHON, "-m", "playwright", "install", "chromium"], check=True, stdout=sys.stderr)
 
