@@ -67,7 +67,8 @@ function row(scene, index, components, film, reroll) {
   }
   const still = film.stills[index];
   const url = still && urlOf(`still/${still.run}/${still.frame}?saved=${still.saved}`); // its picture changes once saved
-  const stills = url ? [picture("tiara-still", url, `Scene ${index + 1} in the last run`)] : [];
+  const gap = film.stills.some(Boolean) ? [el("span", "tiara-no-still")] : [];
+  const stills = url ? [picture("tiara-still", url, `Scene ${index + 1} in the last run`)] : gap;
   return el("div", "tiara-row", hint(`${index + 1}`), ...stills, text, tools);
 }
 

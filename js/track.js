@@ -28,7 +28,7 @@ import { previewOf } from "./progress.js";
 const MAX_CHARACTER_LANES = 6;
 
 /** @param {number} frame @param {number} fps */
-export const seconds = (frame, fps) => `${+(frame / fps).toFixed(2)}s`;
+const seconds = (frame, fps) => `${+(frame / fps).toFixed(2)}s`;
 
 /** @param {string} state */
 export const stateClass = (state) => `tiara-${state.replace(" ", "-")}`;

@@ -40,11 +40,19 @@ class Editor:
     def set(self, setting, value):
         self.page.evaluate("([id, value]) => app.extensionManager.setting.set(id, value)", [setting, value])
 
+    def _leave_subgraph(self):
+        """The address names the open graph, and the front end would follow it back there."""
+        if self.page.evaluate("!!app.canvas.subgraph"):
+            self.page.evaluate("app.canvas.setGraph(app.rootGraph)")
+            self.page.wait_for_function("location.hash.includes(app.rootGraph.id)")
+
     def load(self, path):
+        self._leave_subgraph()
         self.page.evaluate("saved => app.loadGraphData(saved).then(() => {})", json.loads(path.read_bytes()))
 
     def build(self, graph, places):
         """Opens a graph in the API format, with the nodes named in `places` there, and the rest out of sight."""
+        self._leave_subgraph()
         self.page.evaluate(
             """async ([graph, places]) => {
                 await app.loadApiJson(graph, "test");
@@ -72,11 +80,42 @@ class Editor:
             [scale, x, y],
         )
 
-    def queue(self):
+    def _place(self, kind, name=None):
+        """On the screen: a widget's middle on the classic canvas, or the node's title. The view moves there if it must."""
+        return self.on(
+            kind,
+            """const { ds } = app.canvas, y = argument ? widget(argument).y + 10 : -15;
+            const place = () => app.canvasPosToClientPos([node.pos[0] + node.size[0] / 2, node.pos[1] + y]);
+            const [left, top] = place();
+            if (ds.scale < 0.7 || left < 200 || left > 1400 || top < 120 || top > 880) {
+                [ds.scale, ds.offset] = [1, [600 - node.pos[0], 300 - node.pos[1] - Math.max(0, y - 500)]];
+            }
+            app.canvas.draw(true, true);
+            return place();""",
+            name,
+        )
+
+    def select(self, kind):
+        self.page.mouse.click(*self._place(kind))
+
+    def enter(self, kind, **values):
+        """Clicks each widget on the classic canvas, and types its value or picks it from the list."""
+        for name, value in values.items():
+            self._place(kind)  # a widget has no place until its node has been drawn
+            self.page.mouse.click(*self._place(kind, name))
+            if self.on(kind, "return widget(argument).type", name) == "combo":
+                self.page.get_by_role("menuitem", name=value, exact=True).click()
+            else:
+                box = self.page.locator(".graphdialog .value")
+                box.fill(str(value))
+                box.press("Enter")
+            assert self.on(kind, "return widget(argument).value", name) == value
+
+    def queue(self, button=None):
         with self.page.expect_response(
             lambda reply: reply.url.endswith("/prompt") and reply.request.method == "POST"
         ) as sent:
-            self.page.get_by_test_id("queue-button").click()
+            (button or self.page.get_by_test_id("queue-button")).click()
         return sent.value.json()["prompt_id"]
 
     def run(self):
@@ -85,7 +124,7 @@ class Editor:
     def script_box(self):
         return (
             self.page.locator("textarea[placeholder^='0s: a fox']:visible")
-            .or_(self.page.get_by_role("textbox", name="script"))
+            .or_(self.page.get_by_role("textbox", name="script").and_(self.page.locator("textarea")))
             .first
         )
 

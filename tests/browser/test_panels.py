@@ -86,7 +86,7 @@ def test_the_panels_follow_the_widgets_and_show_text_as_text(editor, front_end, 
 
 def test_backspace_after_a_grip_never_deletes_the_node(editor, renderer, demo):
     page, box = editor.page, paste(editor, TWO, 2)
-    editor.on(SPLIT, "app.canvas.selectItems([node])")
+    editor.select(SPLIT)
     grip(editor, "start of prompt 2").click()
     page.keyboard.press("Backspace")
     page.keyboard.press("ArrowRight")
@@ -148,14 +148,14 @@ def test_a_joint_a_limit_and_a_server_that_is_away(editor, demo):
 def test_the_side_panel_leaves_ours_alone_and_has_our_help(editor, front_end, demo):
     page = editor.page
     width = page.locator(".tiara-timeline").bounding_box()["width"]
-    editor.on(SPLIT, "app.canvas.selectItems([node])")
+    editor.select(SPLIT)
     page.get_by_role("button", name="Toggle properties panel").click()
     side = page.get_by_test_id("properties-panel")
     expect(side).to_contain_text("seconds_per_prompt")
     editor.screenshot(f"{front_end}-side-panel")
     expect(side).not_to_contain_text("tiara_")
     assert page.locator(".tiara-timeline").bounding_box()["width"] == width
-    editor.on(SAMPLER, "app.canvas.selectItems([node])")
+    editor.select(SAMPLER)
     side.get_by_role("tab", name="Info").click()
     expect(page.get_by_text("It takes the place of KSampler")).to_be_visible()
     editor.set("Comfy.RightSidePanel.IsOpen", False)
@@ -164,12 +164,17 @@ def test_the_side_panel_leaves_ours_alone_and_has_our_help(editor, front_end, de
 def test_new_nodes_are_usable_as_they_come(editor, front_end, renderer):
     page = editor.page
     page.evaluate("app.extensionManager.command.execute('Comfy.NewBlankWorkflow')")
-    for index, name in enumerate(["Prompt Split", "Prompt Align", "Measure"]):
-        page.evaluate(
-            "([kind, x]) => { app.graph.add(Object.assign(LiteGraph.createNode(kind), {pos: [x, 0]})) }",
-            ["TiARA_" + name.replace(" ", ""), 520 * index],
-        )
     editor.view(1, 100, 140)
+    for name, x in (("Measure", 1500), ("Prompt Align", 900), ("Prompt Split", 350)):
+        page.evaluate(
+            "app.extensionManager.command.execute('Workspace.SearchBox.Toggle')"
+        )  # a double click needs haste
+        search = page.get_by_role("search")
+        search.get_by_role("combobox").fill(name)
+        search.get_by_role("option").filter(has_text=name).first.click()
+        expect(search).to_be_hidden()
+        page.mouse.move(x, 200, steps=2)
+        page.mouse.click(x, 200)  # the node follows the pointer until then
     expect(page.locator(".tiara-tokens")).to_contain_text("after a run")
     editor.screenshot(f"{front_end}-{renderer}-new-nodes")
     assert editor.script_box().bounding_box()["height"] > 120
@@ -181,7 +186,7 @@ def test_the_cost_counts_a_batch_and_kept_frames_and_sees_past_a_bypass(editor):
     graph = film_graph("0s-10s: a ball")
     graph["6"] = {"class_type": "RepeatLatentBatch", "inputs": {"samples": ["3", 0], "amount": 2}}
     graph["4"]["inputs"]["latent_image"] = ["6", 0]
-    editor.build(graph, {"4": [0, 0], "6": [400, 0]})
+    editor.build(graph, {"4": [0, 0], "6": [400, 0], "3": [400, 200]})
     page, cost = editor.page, editor.page.locator(".tiara-cost")
 
     def passes():
@@ -189,10 +194,10 @@ def test_the_cost_counts_a_batch_and_kept_frames_and_sees_past_a_bypass(editor):
 
     expect(cost).to_contain_text("2 videos of 161 frames")
     one = passes() // 2
-    page.mouse.click(600, 125)  # its title
+    editor.select("RepeatLatentBatch")
     page.keyboard.press("Control+b")
     expect(cost).to_contain_text(f"clip161 frames in {one} model passes")
-    editor.on("EmptyHunyuanLatentVideo", "widget('batch_size').value = 4")
+    editor.enter("EmptyHunyuanLatentVideo", batch_size=4)
     expect(cost).to_contain_text(f"4 videos of 161 frames in {4 * one} model passes")
 
     graph["7"] = {"class_type": "EmptyHunyuanLatentVideo", "inputs": graph["3"]["inputs"] | {"length": 121}}
@@ -200,6 +205,14 @@ def test_the_cost_counts_a_batch_and_kept_frames_and_sees_past_a_bypass(editor):
     editor.build(graph, {"4": [0, 0]})
     expect(cost).to_contain_text("clip161 frames")
     assert 0 < passes() < one / 2
+
+
+def test_a_request_that_is_too_large_is_refused_in_its_panel(editor, demo):
+    page = editor.page
+    editor.enter(SPLIT, style="ink " * 50_000)
+    expect(page.locator(".tiara-timeline")).to_contain_text("style is longer than 10,000 characters")
+    editor.enter(SAMPLER, preset="fifo", window=16384, context=16383)
+    expect(page.locator(".tiara-cost")).to_contain_text("too large to count")
 
 
 def test_panels_survive_tabs_and_reloads_and_save_nothing(editor, demo):

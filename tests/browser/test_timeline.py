@@ -4,6 +4,7 @@ import re
 
 import pytest
 from editor import ON_BOTH_FRONT_ENDS
+from making_long import make_long, open_official
 from playwright.sync_api import expect
 from stories import film_graph
 
@@ -51,7 +52,7 @@ def test_a_reroll_is_forecast_and_only_it_is_sampled(editor, front_end, renderer
     expect(states).to_have_text(["reused"] * 4)
     expect(notice).to_be_visible()
 
-    editor.on("TiARA_QueueSampler", "widget('seed').value += 100; widget('steps').value = 1")
+    editor.on("TiARA_QueueSampler", "widget('steps').value = 1")
     expect(states).to_have_text(["unknown"] * 4)
     expect(timeline).to_contain_text("steps has changed")
     editor.run()
@@ -88,3 +89,31 @@ def test_a_film_is_seen_while_it_is_sampled_and_can_be_stopped(editor, front_end
     expect(page.locator(".tiara-status")).to_have_count(0)
     expect(timeline.locator(".tiara-row .tiara-state")).to_have_text(["reused", "partly reused"])
     expect(timeline.locator(".tiara-still[src$='saved=false']").first).not_to_have_js_property("naturalWidth", 0)
+
+
+def test_it_all_works_inside_a_subgraph(editor, front_end):
+    page, timeline = editor.page, open_film(editor, "0s: a ball\n2s-20s: a box --cut", steps=4, seed=3)
+    page.evaluate("""() => {
+        const { subgraph, node } = app.graph.convertToSubgraph(new Set([2, 4].map((id) => app.graph.getNodeById(id))));
+        app.canvas.openSubgraph(subgraph, node);
+    }""")
+    expect(timeline.locator(".tiara-window").first).to_be_visible()
+    job = editor.queue()
+    expect(page.locator(".tiara-status")).to_have_count(2)
+    editor.server.wait(job)
+    expect(timeline.locator(".tiara-still[src$='saved=true']")).to_have_count(2)
+    page.get_by_role("button", name="Reroll scene 1").click()
+    expect(timeline.locator(".tiara-row .tiara-state")).to_have_text(["new", "reused"])
+    editor.screenshot(f"{front_end}-subgraph")
+
+
+@pytest.mark.parametrize(
+    "name, samplers, frames",
+    [("video_minimax_h3_i2v", 1, 362), ("video_ltx2_3_i2v", 2, 377), ("video_wan2_2_14B_i2v", 1, 241)],
+)
+def test_joins_and_cost_are_known_as_soon_as_a_graph_is_made_long(editor, front_end, name, samplers, frames):
+    open_official(editor, name)
+    make_long(editor)
+    editor.screenshot(f"{front_end}-{name}")
+    expect(editor.page.locator(".tiara-windows:has(.tiara-window + .tiara-window)")).to_have_count(samplers)
+    expect(editor.page.locator(".tiara-cost")).to_contain_text([f"time of one clip{frames} frames"] * samplers)
