@@ -10,7 +10,8 @@ from .sandbox import PACKAGE, PYTHON, ROOT, SANDBOX
 TESTS = ROOT / "tests"
 PROCESSES = min(2, os.cpu_count() or 1)
 SLOW_FIRST = ("templates", "browser", "install", "server")  # so that both processes end on short files
-QUICK = ("algorithms", "host/test_long_sampler.py", "host/test_story.py")
+QUICK = ("host/test_long_sampler.py", "host/test_story.py", "algorithms")
+NOT_QUICK = ("algorithms/test_backends.py", "algorithms/test_metrics.py")
 
 
 def _call(*command: str | Path, **environment: str) -> bool:
@@ -30,11 +31,11 @@ def _lint() -> dict[str, bool]:
     }
 
 
-def _in_parallel(paths: list[Path]) -> bool:
+def _in_parallel(arguments: list[str | Path]) -> bool:
     """Each process takes the next file when it is free, and has one thread."""
     path = os.pathsep.join([sandbox.environment()["PYTHONPATH"], str(sandbox.xdist())])
     options = ("-n", str(PROCESSES), "--dist", "loadfile", "--no-loadscope-reorder")
-    return _call(PYTHON, "-m", "pytest", *options, *paths, PYTHONPATH=path, OMP_NUM_THREADS="1")
+    return _call(PYTHON, "-m", "pytest", *options, *arguments, PYTHONPATH=path, OMP_NUM_THREADS="1")
 
 
 def _chosen(arguments: list[str]) -> bool:
@@ -47,8 +48,9 @@ def _chosen(arguments: list[str]) -> bool:
 
 
 def run(arguments: list[str]) -> int:
+    paths: list[str | Path]
     if arguments == ["--quick"]:
-        paths = [TESTS / name for name in QUICK]
+        paths = [*(TESTS / name for name in QUICK), *(f"--ignore={TESTS / name}" for name in NOT_QUICK)]
     elif arguments:
         return int(not _chosen(arguments))
     else:
