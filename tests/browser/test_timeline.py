@@ -52,7 +52,7 @@ def test_a_reroll_is_forecast_and_only_it_is_sampled(editor, front_end, renderer
     expect(states).to_have_text(["reused"] * 4)
     expect(notice).to_be_visible()
 
-    editor.on("TiARA_QueueSampler", "widget('steps').value = 1")
+    editor.on("TiARA_QueueSampler", "widget('seed').value += 100; widget('steps').value = 1")
     expect(states).to_have_text(["unknown"] * 4)
     expect(timeline).to_contain_text("steps has changed")
     editor.run()
