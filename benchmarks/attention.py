@@ -43,14 +43,13 @@ def main() -> None:
     for (spots, heads), focused, whole_frame in (
         (small, 0, False),
         (large, 0, False),
-        (small, 0.1, False),
         (small, 1, False),
         (small, 0, True),
     ):
         for dtype in TYPES:
             q, k, v = tensors = inputs(1, heads, 21 * spots, 128, dtype, focused)
             runs = [partial(stock, q, k, v), partial(tiara, q, k, v, 21, whole_frame)]
-            theirs, ours = best_of(3 if spots == large[0] else 7, runs)
+            theirs, ours = best_of(2 if spots == large[0] else 7, runs)
             name = (
                 f"{21 * spots:,} tokens, {heads} heads"
                 + f", {focused:.0%} of rows self-focused" * bool(focused)

@@ -111,9 +111,9 @@ def main() -> None:
     logging.disable(logging.WARNING)  # most of the long script lies after the video
     torch.manual_seed(0)
     small = ("Demo model, 29 frames", demo.load()[0], (1, 16, 8, 8, 8), 16, 64)
-    prompts(*small, rounds=7, steps=30)
-    attention(*small, rounds=7, steps=50)
-    sampler(*small, rounds=7)
+    prompts(*small, rounds=15, steps=30)
+    attention(*small, rounds=40, steps=50)
+    sampler(*small, rounds=40)
     blocks, latents = (1, 5) if DEVICE.type == "cpu" else (30, 21)
     wide = random_model(
         "WAN21_T2V",

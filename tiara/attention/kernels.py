@@ -119,7 +119,8 @@ def _explicit(
     video = weights[..., grid.tokens].view(-1, len(rows), grid.spots, grid.frames, grid.spots)
     apply_per_frame_(video.diagonal(0, 2, 4).movedim(-1, 1), settings, grid.anchors, rows.start)
     total = weights.sum(-1, keepdim=True)
-    return Partial((weights @ v.float()).div_(total).to(q.dtype), total.log_().add_(top, alpha=1 / LOG2_E)[..., 0])
+    out = torch.div(weights @ v.float(), total, out=torch.empty_like(q))  # in q's layout, which is the host's
+    return Partial(out, total.log_().add_(top, alpha=1 / LOG2_E)[..., 0])
 
 
 def _whole_frame(

@@ -93,9 +93,8 @@ def apply_per_frame_(weights: Tensor, settings: PerFrame, anchors: tuple[int, ..
 
 @lru_cache(256)
 def spectrum(settings: Reweighting, frames: int, rows: range, device: torch.device) -> tuple[Tensor, Tensor]:
-    window = torch.blackman_window(settings.window_length, periodic=False, dtype=torch.float64)[
-        1:-1
-    ]  # its ends are zero
+    # The window's two ends are zero.
+    window = torch.blackman_window(settings.window_length, periodic=False, dtype=torch.float64)[1:-1]
     offsets = torch.arange(len(window)) - len(window) // 2
     taps = (torch.tensor(rows)[:, None] + offsets) % frames
     phase = (offsets[:, None] - offsets).double() * 2 * math.pi / settings.fft_size
