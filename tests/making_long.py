@@ -5,6 +5,8 @@ import re
 from official import FOLDER
 from playwright.sync_api import expect
 
+SAMPLER = "(node) => /^(KSampler(Advanced)?|SamplerCustom(Advanced)?)$/.test(node.type)"
+SAMPLER_OR_SUBGRAPH = f"(node) => node.subgraph || ({SAMPLER})(node)"
 # The first node at the top level that offers it, and does not turn out to make pictures
 MAKE_LONG = """async () => {
   const { makeLong } = await import("/extensions/comfyui_tiara/make_long.js");
@@ -67,3 +69,11 @@ def click_make_long(editor, finder):
     message = page.locator(".p-toast-message").filter(has_text=re.compile("Made long|Make long"))
     expect(message).to_be_visible(timeout=30_000)
     return message.inner_text()
+
+
+def undo(editor):
+    page = editor.page
+    page.mouse.click(30, 500)  # ComfyUI looks for a new step of undo after each click
+    page.keyboard.press("Control+z")
+    page.wait_for_function("!JSON.stringify(app.rootGraph.serialize()).includes('TiARA_')")
+    page.wait_for_function("!app.extensionManager.workflow.activeWorkflow.changeTracker._restoringState")

@@ -4,6 +4,7 @@ import json
 import time
 import urllib.error
 import urllib.request
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -58,21 +59,36 @@ class Client:
                         "Save the workflow with Export (API), and give that file."
                     )
                 values = node.get("widgets_values") or []
-                inputs = values if isinstance(values, dict) else dict(zip(widget_names(schema), values, strict=False))
+                inputs = (
+                    values
+                    if isinstance(values, dict)
+                    else dict(zip(widget_names(schema, values), values, strict=False))
+                )
                 inputs.pop("", None)
                 inputs |= {slot["name"]: sources[slot["link"]] for slot in node.get("inputs", []) if slot.get("link")}
                 graph[str(node["id"])] = {"class_type": node["type"], "inputs": inputs}
         return graph
 
 
-def widget_names(schema: dict[str, Any]) -> list[str]:
-    """A node's inputs in the order of its saved values. The control after a seed has an empty name."""
-    names = []
-    for group in ("required", "optional"):
-        for name in schema["input_order"].get(group, []):
-            spec: list[Any] = [*schema["input"][group][name], {}]
-            kind, options = spec[:2]
+def widget_names(schema: dict[str, Any], values: Sequence[Any] = ()) -> list[str]:
+    """A node's inputs in the order of its saved values. The control after a seed has an empty name.
+
+    A choice among `values` may bring inputs of its own, which follow it.
+    """
+    names: list[str] = []
+
+    def add(inputs: dict[str, Any], prefix: str) -> None:
+        for name, spec in (inputs.get("required", {}) | inputs.get("optional", {})).items():
+            kind, options = [*spec, {}][:2]
+            kind = options.get("widgetType", kind)
             is_widget = isinstance(kind, list) or kind in ("INT", "FLOAT", "STRING", "BOOLEAN") or "COMBO" in kind
-            if is_widget and not options.get("forceInput"):
-                names += [name, ""] if options.get("control_after_generate") else [name]
+            if not is_widget or options.get("forceInput"):
+                continue
+            value = values[len(names)] if len(names) < len(values) else None
+            names.extend([prefix + name, ""] if options.get("control_after_generate") else [prefix + name])
+            for option in options["options"] if "DYNAMICCOMBO" in kind else ():
+                if option["key"] == value:
+                    add(option["inputs"], f"{prefix}{name}.")
+
+    add(schema["input"], "")
     return names

@@ -5,6 +5,7 @@ from comfyui_tiara.tools import comparison, variants
 from comfyui_tiara.tools.client import Client
 from comfyui_tiara.tools.sandbox import ROOT
 
+FROZEN = ROOT / "tests" / "data" / "frozen" / "0.3.0"
 STORY = "0f-16f: a ball moves left on grass at noon | 32f-48f: a ball moves up on sand at night"
 
 
@@ -74,7 +75,7 @@ def test_table_1_for_a_stock_workflow(server, tmp_path, demo):
     "name", ["wan21_story", "wan21_llm_organize", "wan22_start_image", "hunyuan_story", "ltx_context_windows"]
 )
 def test_templates_have_a_stock_form_with_each_prompt(server, name):
-    plain = variants.stock(variants.prompted(graph_of(server, name), STORY, 3), STORY)
+    plain = variants.stock(variants.prompted(server.graph(FROZEN / f"{name}.workflow.json"), STORY, 3), STORY)
     assert {kind for kind in kinds(plain) if "TiARA" in kind} <= {
         "TiARA_PromptSplit",
         "TiARA_PromptOrganize",

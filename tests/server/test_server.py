@@ -78,7 +78,7 @@ def test_unknown_words_are_reported(server):
 
 
 def test_a_video_saved_at_another_rate_than_the_script_is_named(server):
-    graph = server.graph(ROOT / "workflows" / "demo_from_a_picture.json")
+    graph = server.graph(ROOT / "tests" / "data" / "frozen" / "0.3.0" / "demo_from_a_picture.workflow.json")
     inputs_of(graph, "TiARA_Story")["script"] = "0s-1s: a ball"
     server.run(graph)
     assert "is timed at" not in server.log.read_text()

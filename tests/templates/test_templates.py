@@ -5,7 +5,7 @@ from pathlib import Path
 
 import proof
 import pytest
-from making_long import Refused, click_make_long, make_long, open_official
+from making_long import SAMPLER, SAMPLER_OR_SUBGRAPH, Refused, click_make_long, make_long, open_official, undo
 from official import NAMES
 
 MOST_USED = NAMES[:10]
@@ -23,8 +23,6 @@ REFUSED = {
 }
 MANUAL = (Path(__file__).parents[2] / "docs" / "models.md").read_text("utf-8")
 
-SAMPLER = "(node) => /^(KSampler(Advanced)?|SamplerCustom(Advanced)?)$/.test(node.type)"
-SAMPLER_OR_SUBGRAPH = f"(node) => node.subgraph || ({SAMPLER})(node)"
 ON_NODES_2 = {"video_minimax_h3_r2v", "video_wan2_2_14B_i2v"}
 FROM_INSIDE = {"video_ltx2_3_i2v", "video_wan2_2_14B_i2v"}
 
@@ -56,10 +54,7 @@ def test_a_click_makes_it_long_and_one_undo_brings_it_back(editor, name):
     kinds = [node["class_type"] for node in made.values()]
     assert kinds.count("TiARA_Story") == kinds.count("TiARA_DecodeLong") == 1
 
-    page.mouse.click(1000, 20)  # ComfyUI looks for a new step of undo after each click
-    page.keyboard.press("Control+z")
-    page.wait_for_function("!JSON.stringify(app.rootGraph.serialize()).includes('TiARA_')")
-    page.wait_for_function("!app.extensionManager.workflow.activeWorkflow.changeTracker._restoringState")
+    undo(editor)
     assert editor.graph() == stock
     editor.set("Comfy.VueNodes.Enabled", False)
     assert is_in_the_manual(name, proof.prove_graphs(editor.server, stock, made, name))
