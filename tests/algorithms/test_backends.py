@@ -151,6 +151,15 @@ def test_a_transition_takes_at_most_twice_the_launches_however_long_it_is(size, 
         assert short == long <= (2 * counted(size, tiara=True).attention_launches if tiara else 6)
 
 
+@pytest.mark.parametrize("size", [layers.HUNYUAN, replace(layers.HUNYUAN, aligned=False), layers.H3], ids=str)
+@pytest.mark.parametrize("tiara", [False, True])
+def test_a_transition_moves_a_few_times_k_and_v_however_many_frames_there_are(size, tiara):
+    """A copy for each frame would move them over 60 times."""
+    k_and_v = 2 * size.frames * size.rows * size.columns * size.heads * 128 * size.dtype.itemsize
+    added = counted(size, tiara=tiara, transition=True).moved - counted(size, tiara=tiara).moved
+    assert 0 < added < 8 * k_and_v
+
+
 def test_traffic_of_known_operations():
     x = torch.zeros(10, 25)
     with traffic.Traffic("cpu") as seen:
