@@ -66,33 +66,39 @@ class Clips:
         for row, scene in enumerate(scenes):
             self.latents[row] = encode(scene.render()[None])[0]
 
-    def batch(self, rng: random.Random) -> tuple[Tensor, Tensor]:
+    def batch(self, rng: random.Random, count: int) -> tuple[Tensor, Tensor]:
         """Latents, and their encoded captions."""
-        rows = rng.sample(range(len(self.scenes)), BATCH)
+        rows = rng.sample(range(len(self.scenes)), count)
         latents = self.latents[rows].float().roll(rng.randrange(8), dims=-1)
         return latents, self.words[torch.tensor([_caption(self.scenes[row], rng) for row in rows])]
 
 
 class Trainer:
-    """Flow matching. A subclass may give the network more inputs, or another target."""
+    """Flow matching. A subclass may give the network more inputs, other noise levels or another target."""
 
-    def __init__(self, model: Any, clips: Clips, per_frame: bool = False) -> None:
+    def __init__(self, model: Any, clips: Clips) -> None:
         comfy.model_management.in_training = True
-        self.model, self.clips, self.per_frame = model, clips, per_frame
+        self.model, self.clips = model, clips
         self.optimiser = Optimiser(model, lambda name, weight: weight.ndim == 2 and name.startswith("blocks."))
         self.positions = model.rope_encode((world.FRAMES + 3) // 4, 8, 8, dtype=torch.float32)
         self.velocity = torch.compile(partial(velocity, model, positions=self.positions), dynamic=False)
+
+    def batch(self, rng: random.Random) -> tuple[Tensor, Tensor]:
+        return self.clips.batch(rng, BATCH)
+
+    def sigmas(self, count: int) -> Tensor:
+        """One level for each clip, spread evenly."""
+        return shifted((torch.arange(count) + torch.rand(count)) / count)[:, None]
 
     def inputs(self, latents: Tensor, rng: random.Random) -> tuple[Tensor, Tensor]:
         """The clean clips, and the channels that follow the noisy ones."""
         return latents, latents[:, :0]
 
     def loss(self, clean: Tensor, concat: Tensor, context: Tensor) -> Tensor:
-        shares = ((torch.arange(BATCH) + torch.rand(BATCH)) / BATCH)[:, None]
-        sigmas = shifted(torch.rand(BATCH, clean.shape[2]) if self.per_frame else shares)
-        noise = torch.randn_like(clean)
-        noisy = torch.lerp(clean, noise, rearrange(sigmas, "b t -> b 1 t 1 1"))
-        return nn.functional.mse_loss(self.velocity(torch.cat([noisy, concat], 1), sigmas, context), noise - clean)
+        sigmas, noise = self.sigmas(len(clean)), torch.randn_like(clean)
+        levels = rearrange(sigmas, "b t -> b 1 t 1 1")
+        found = self.velocity(torch.cat([clean.lerp(noise, levels), concat], 1), sigmas, context)
+        return ((found - (noise - clean)).square() * (levels > 0)).mean()  # a clean frame shows nothing of its noise
 
     def train(self, steps: range, rate: Callable[[int], float]) -> None:
         """Each step seeds itself, so a run that resumes sees the same data as an unbroken one."""
@@ -100,7 +106,7 @@ class Trainer:
         for step in steps:
             torch.manual_seed(step)
             rng = random.Random(step)
-            latents, context = self.clips.batch(rng)
+            latents, context = self.batch(rng)
             loss = self.loss(*self.inputs(latents, rng), context)
             self.optimiser.step(loss, rate(step))
             total += loss.item()
@@ -126,7 +132,7 @@ class Trainer:
 
 
 def from_scratch(codec: Codec) -> Trainer:
-    """For text-to-video, in the plain world."""
+    """Text-to-video in the plain world, from which all shipped weights descend."""
     torch.manual_seed(2)
     rng = random.Random(2)
     clips, model = Clips([world.Scene.draw(rng) for _ in range(CLIPS)], codec.encode), network()

@@ -23,9 +23,9 @@ TEACHER_CFG = 1.5
 RANK = 32
 
 
-def _scene(rng: random.Random) -> world.Scene:
+def varied_scene(rng: random.Random, changes: float = CHANGES) -> world.Scene:
     scene = world.Scene.draw(rng).varied(rng, keep_colour=rng.random() < 0.3)
-    if rng.random() >= CHANGES:
+    if rng.random() >= changes:
         return scene
     return replace(scene, before=(world.Scene.draw(rng), min(1.0, rng.uniform(0, 2))))
 
@@ -38,14 +38,14 @@ def clips(codec: Codec) -> Clips:
         return torch.cat([codec.encode(video), codec.encode(end)[:, :, 1:]], dim=2)
 
     rng = random.Random(3)
-    return Clips([_scene(rng) for _ in range(CLIPS)], encode)
+    return Clips([varied_scene(rng) for _ in range(CLIPS)], encode)
 
 
-def widened(weights: Path) -> Any:
-    """The network in a file, with zeros for the channels that it lacks."""
-    model, state = network(2 * CHANNELS + TIME), load_file(weights)
-    narrow = state["patch_embedding.weight"]
-    state["patch_embedding.weight"] = nn.functional.pad(narrow, (0, 0) * 3 + (0, model.in_dim - narrow.shape[1]))
+def resized(weights: Path, channels: int = 2 * CHANNELS + TIME) -> Any:
+    """The network in a file with this many input channels: the last are dropped, or zeros are added."""
+    model, state = network(channels), load_file(weights)
+    stored = state["patch_embedding.weight"]
+    state["patch_embedding.weight"] = nn.functional.pad(stored, (0, 0) * 3 + (0, channels - stored.shape[1]))
     model.load_state_dict(state)
     return model
 
