@@ -196,7 +196,7 @@ def test_the_inspector_sees_tiara_in_every_family(name):
     assert diagonals[0] == diagonals[2] > diagonals[1] > diagonals[3]
 
 
-def test_the_inspector_shows_tiara_of_no_strength(monkeypatch):
+def test_the_inspector_shows_tiara_of_no_strength(monkeypatch, caplog):
     case, drawn = CASES["wan"], []
     monkeypatch.setattr(plots, "attention", lambda *parts: drawn.append(parts) or torch.zeros(1, 8, 8, 3))
     story = blend([case.prompt(1), case.prompt(2)], [0, 40], 8)
@@ -207,6 +207,7 @@ def test_the_inspector_shows_tiara_of_no_strength(monkeypatch):
     assert title.startswith("alpha 0, corners 0") and not usual.startswith("alpha 0")
     assert torch.allclose(*maps, atol=1e-5) and torch.allclose(*intensities, atol=1e-4)
     assert not torch.allclose(*changed, atol=1e-2)
+    assert "[TiARA]" not in caplog.text  # the second prompt lies past the window, and that is no mistake
 
 
 def test_the_inspector_plots_and_names_mistakes():

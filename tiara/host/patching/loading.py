@@ -37,13 +37,14 @@ def load_texts(cond: dict[str, Any], guider: CFGGuider, sampling: Sampling, wind
             )
         return  # Conditioning Zero Out: all prompts are zero
     flagged = (hold.line for hold, own in zip(blend.prompts.holds, blend.prompts.directions, strict=False) if own)
-    if not (video.retimed or context_of(guider.model_options).observer) and (line := next(flagged, None)):
+    is_inspected = context_of(guider.model_options).observer is not None  # then the video is only a first window
+    if not (video.retimed or is_inspected) and (line := next(flagged, None)):
         raise ScriptError(
             line,
             "this sampler cannot follow a flag or a LoRA tag. Use the Long Sampler, or the Queue Sampler's default preset.",
         )
     texts = video.texts_of(blend, sampling.family.grid)
-    if id(blend) not in video.announced and not cond.get(NEGATIVE):
+    if id(blend) not in video.announced and not (cond.get(NEGATIVE) or is_inspected):
         video.announced.add(id(blend))
         notify(list(_notices(texts.blend, cond, guider, sampling)))
     frames = windows[0] if windows else Frames(range(video.latents))
