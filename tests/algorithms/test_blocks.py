@@ -29,9 +29,23 @@ def test_an_end_picture_has_a_good_part_of_a_window_to_be_reached_in(length):
 
 
 def test_text_to_video_costs_at_most_one_and_a_half_times_ordinary_sampling():
-    for size in (16, 21, 25, 31):
-        for length in range(1, 400):
+    for size in range(9, 42):
+        for length in range(1, 200):
             assert sum(len(each.frames) for each in Blocks(size, usual_overlap(size)).windows(length)) <= 1.5 * length
+
+
+@seeded
+@given(
+    st.data(), st.sampled_from([(21, 1, 1), (21, 2, 1), (31, 2, 1), (13, 4, 1), (16, 4, 1), (37, 7, 5)]), st.booleans()
+)
+def test_no_length_costs_more_than_the_familys_overlap_requires(data, family, has_ending):
+    """Wan from a picture, VACE, Wan 5B, LTX twice, and H3. A scene may change every five seconds."""
+    size, overlap, period = family
+    length = size + period * data.draw(st.integers(2 * (size - overlap) // period, 300 // period))
+    first = data.draw(st.integers(0, 19))
+    unsettled = {frame for frame in range(length) if (frame - first) % 20 < 4 and overlap == 1}
+    windows = Blocks(size, overlap, period, unsettled).windows(length, has_ending=has_ending)
+    assert sum(len(each.frames) for each in windows) <= 1.05 * length * size / (size - overlap)
 
 
 def test_a_longer_video_begins_with_the_same_windows():

@@ -7,8 +7,9 @@ from ..plan import Window, roles_of
 
 
 def usual_overlap(window: int) -> int:
-    """For a model with no trained way to continue. A third costs at most 1.5 times ordinary sampling."""
-    return max(1, round(window / 3))
+    """For a model with no trained way to continue. A third costs 1.5 times ordinary sampling, so it is rounded down,
+    except in windows so short that the motion would be lost."""
+    return max(1, window // 3, min(3, round(window / 3)))
 
 
 @dataclass(frozen=True)
