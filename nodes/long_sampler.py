@@ -25,12 +25,12 @@ def directing(loop: bool, only: str, script_follows_clip: bool) -> Options:
 
 def sample_clips(
     place: Place | None, job: Job, noise: Any, solver: Sampler, vae: VAE | None, context: int, svi: str, resume: bool,
-    options: Options,
+    options: Options, memory: str,
 ) -> Latent:  # fmt: skip
     uses_svi = svi == "on" or (svi == "auto" and place is not None and upstream.loads_svi(place.graph, place.node))
     if place and job.timeline.own > job.window and REDO not in job.latent:
         upstream.check_schedule(place.graph, place.node)
-    result = ClipSampler(job, noise, solver, vae, context, uses_svi, options).run(place if resume else None)
+    result = ClipSampler(job, noise, solver, vae, context, uses_svi, options, memory).run(place if resume else None)
     if place and CUTS in result and job.family.frame_axis and not place.has("TiARA_DecodeLong"):
         notify(
             [
@@ -82,6 +82,7 @@ class LongSampler(io.ComfyNode):
                 widgets.svi(),
                 widgets.resume(),
                 *widgets.directing(),
+                widgets.memory(),
             ],
             outputs=[io.Latent.Output(tooltip="The whole video, with its sound.")],
             hidden=[io.Hidden.dynprompt, io.Hidden.unique_id],
@@ -92,7 +93,7 @@ class LongSampler(io.ComfyNode):
         cls, noise: Any, guider: CFGGuider, sampler: Sampler, sigmas: Tensor, latent_image: Latent, length: int = 0,
         window: int = 0, vae: VAE | None = None, low_noise_guider: CFGGuider | None = None,
         low_noise_sigmas: Tensor | None = None, context: int = -1, svi: str = "auto", resume: bool = True,
-        loop: bool = False, only: str = "", script_follows_clip: bool = False,
+        loop: bool = False, only: str = "", script_follows_clip: bool = False, memory: str = "auto",
     ) -> io.NodeOutput:  # fmt: skip
         experts = [Expert(guider, sigmas)]
         if low_noise_guider is not None and low_noise_sigmas is not None:
@@ -102,7 +103,7 @@ class LongSampler(io.ComfyNode):
         options = directing(loop, only, script_follows_clip)
         job = Job("Long Sampler", experts, latent_image, length, window, is_directed=options != Options())
         return io.NodeOutput(
-            sample_clips(Place.of(cls.hidden), job, noise, sampler, vae, context, svi, resume, options)
+            sample_clips(Place.of(cls.hidden), job, noise, sampler, vae, context, svi, resume, options, memory)
         )
 
 

@@ -66,7 +66,7 @@ def _schema(
         description=description,
         search_aliases=["long video", "extend video", alias],
         inputs=[*main, *_shared_options(eta), *options],
-        outputs=[io.Latent.Output()],
+        outputs=[io.Latent.Output(tooltip="The whole video, for Decode Long or Redo.")],
         hidden=[io.Hidden.dynprompt, io.Hidden.unique_id],
     )
 
@@ -88,7 +88,9 @@ class QueueSampler(io.ComfyNode):
                     tooltip="default continues each model the way it was trained to; fifo is FIFO-Diffusion's diagonal; miga is MIGA's blocks, guides and finish.",
                 ),
             ],
-            widgets.number("eta", -1.0, -1.0, 1.0, ETA_TIP + " -1 is 0 for default, and 1 for fifo and miga."),
+            widgets.number(
+                "eta", -1.0, -1.0, 1.0, ETA_TIP + " -1 is 1 for fifo and miga with no tail_correlation, and else 0."
+            ),
             [
                 io.Model.Input(
                     "low_noise_model",
@@ -140,7 +142,7 @@ class QueueSampler(io.ComfyNode):
                     -1.0,
                     -1.0,
                     1.0,
-                    "How much of its coarse noise each frame takes from the one before. It needs a low eta."
+                    "How much of its coarse noise each frame takes from the one before. A high eta washes it out."
                     + AS_PRESET,
                 ),
                 widgets.number(
@@ -165,6 +167,7 @@ class QueueSampler(io.ComfyNode):
                 ),
                 widgets.svi(),
                 *widgets.directing(),
+                widgets.memory(),
             ],
         )
 
@@ -175,7 +178,7 @@ class QueueSampler(io.ComfyNode):
         eta: float = -1.0, resume: bool = True, low_noise_model: ModelPatcher | None = None, low_noise_below: float = 0.875,
         length: int = 0, denoise: float = 1.0, sampler: Sampler | None = None, sigmas: Tensor | None = None,
         vae: VAE | None = None, low_noise_cfg: float = -1.0, svi: str = "auto", loop: bool = False, only: str = "",
-        script_follows_clip: bool = False, **plan_widgets: Any,
+        script_follows_clip: bool = False, memory: str = "auto", **plan_widgets: Any,
     ) -> io.NodeOutput:  # fmt: skip
         chosen = QueueWidgets(**plan_widgets)
         ksampler.check_seed(seed)
@@ -190,7 +193,7 @@ class QueueSampler(io.ComfyNode):
             raise ValueError("low_noise_cfg is for a second model. Connect low_noise_model, or set it to -1.")
         options, place = directing(loop, only, script_follows_clip), Place.of(cls.hidden)
         job = Job("Queue Sampler", experts, latent_image, length, window, start_latent, options != Options())
-        eta = float(chosen.preset != "default") if eta < 0 else eta
+        eta = float(chosen.preset != "default" and chosen.tail_correlation <= 0) if eta < 0 else eta
 
         if not chosen.is_stepwise:
             if sampler is None:
@@ -198,7 +201,9 @@ class QueueSampler(io.ComfyNode):
                 for expert in experts:
                     ksampler.scale_input(expert.guider)
             noise = Noise_RandomNoise(seed)
-            return io.NodeOutput(sample_clips(place, job, noise, sampler, vae, chosen.context, svi, resume, options))
+            return io.NodeOutput(
+                sample_clips(place, job, noise, sampler, vae, chosen.context, svi, resume, options, memory)
+            )
 
         if sampler is not None or svi == "on" or options != Options():
             raise ValueError(

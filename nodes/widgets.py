@@ -98,7 +98,7 @@ def length() -> Any:
 
 
 def vae() -> Any:
-    tooltip = "The video VAE. Image-to-video models continue best from a decoded frame; other models do not use it."
+    tooltip = "The video VAE. Pictures, loops and cuts need it, and image-to-video models continue best with it."
     return io.Vae.Input("vae", optional=True, tooltip=tooltip)
 
 
@@ -112,6 +112,14 @@ def svi() -> Any:
 def resume() -> Any:
     tooltip = "Save the work under output/tiara_resume, and reuse all of it that a later run still needs."
     return switch("resume", True, tooltip)
+
+
+def memory() -> Any:
+    return choice(
+        "memory",
+        ["auto", "characters", "off"],
+        "auto holds each scene's colours, and brings a subject back after a --cut. characters leaves the colours free, for light that changes slowly inside one scene.",
+    )
 
 
 def directing() -> list[Any]:

@@ -5,10 +5,10 @@ import pytest
 import torch
 import vaes
 from comfy_extras import nodes_wan
-from comfyui_tiara.nodes import story, takes, video
+from comfyui_tiara.nodes import samplers, story, takes, video
 from comfyui_tiara.tiara.host.media import decode
 from comfyui_tiara.tiara.host.sampler.takes import names
-from comfyui_tiara.tiara.host.sampler.timeline import CUTS
+from comfyui_tiara.tiara.host.sampler.timeline import CUTS, LOOP
 from drive import ksample, node, sample, stock, tracks
 from films import PICTURES, film, loaded
 from kinds import KINDS
@@ -224,3 +224,27 @@ def test_mistakes_are_named_before_any_sampling():
         with pytest.raises(ValueError, match=fix):
             attempt()
     assert sample(model, torch.zeros(1, 16, 20, 4, 4), flagged).isfinite().all()
+
+
+def test_a_second_stage_keeps_a_loop_and_refuses_an_excerpt():
+    script = "0s: a fox\n4s-8s: an owl"
+    refined = film("ltx2", script, film("ltx2", script, loop=True).latent, denoise=0.4, length=0)
+    assert refined.latent[LOOP] and LOOP not in film("ltx2", script, film("ltx2", script).latent, denoise=0.4).latent
+    with pytest.raises(ValueError, match="Empty only on the sampler before"):
+        film("ltx2", script, film("ltx2", script, only="5s-7s").latent, denoise=0.4, length=0)
+
+
+def test_an_upscaled_draft_is_refined_with_the_drafts_picture():
+    draft = film("wan22_i2v", "0s-6s: a fox").latent
+    larger = draft | {"samples": draft["samples"].repeat_interleave(2, -1).repeat_interleave(2, -2)}
+    assert film("wan22_i2v", "0s-6s: a fox", larger, denoise=0.4, length=0).tracks[0].shape == larger["samples"].shape
+
+
+def test_a_start_latent_keeps_its_cuts():
+    (model, clip, _), first = loaded("wan"), film("wan", "0s: a fox\n2s-5s: an owl --cut").latent
+    text = clip.encode_from_tokens_scheduled(clip.tokenize("an owl"))
+    inputs = {"model": model, "positive": text, "negative": text, "latent_image": {"samples": first["samples"] * 0}}
+    longer = node(samplers.QueueSampler, **inputs, start_latent=first, seed=0, steps=1, length=129, window=49)
+    assert longer[CUTS].keys() == first[CUTS].keys() and all(
+        map(torch.equal, longer[CUTS].values(), first[CUTS].values())
+    )

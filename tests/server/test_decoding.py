@@ -1,6 +1,7 @@
 """Decode Long among the host's cache and its order of execution."""
 
 import av
+import pytest
 
 MOST_RUNS = 4
 
@@ -39,3 +40,28 @@ def test_a_sound_track_is_still_brought(server):
     graph["decode"]["inputs"]["audio"] = ["sound", 0]
     with av.open(str(server.video(server.run(graph)))) as container:
         assert container.streams.audio
+
+
+@pytest.mark.parametrize("sampler", ["TiARA_QueueSampler", "TiARA_HistorySampler"])
+@pytest.mark.parametrize("is_direct", [True, False])
+def test_a_wrong_vae_is_named_before_sampling(server, sampler, is_direct):
+    graph = decoding(0)
+    prompts = {"model": ["demo", 0], "positive": ["text", 0], "negative": ["text", 0], "latent_image": ["empty", 0]}
+    plan = {"preset": "default"} if "Queue" in sampler else {"scheme": "vanilla", "history_scale": 1}
+    nodes = {
+        "text": ("CLIPTextEncode", {"clip": ["demo", 1], "text": "a ball"}),
+        "empty": ("EmptyHunyuanLatentVideo", {"width": 64, "height": 64, "length": 33, "batch_size": 1}),
+        "sampler": (sampler, prompts | plan | {"seed": int(is_direct), "steps": 1, "cfg": 1, "window": 29}),
+        "latent": ("TrimVideoLatent", {"samples": ["sampler", 0], "trim_amount": 1}),
+        "other": ("VAELoader", {"vae_name": "pixel_space"}),
+    }
+    graph |= {name: {"class_type": kind, "inputs": inputs} for name, (kind, inputs) in nodes.items()}
+    inputs = graph["decode"]["inputs"]
+    inputs |= {"vae": ["other", 0], "samples": ["sampler" if is_direct else "latent", 0]}
+    with pytest.raises(RuntimeError, match=f"{sampler}: Decode Long's VAE does not fit"):
+        server.run(graph)
+    inputs["vae"] = ["demo", 2]
+    if is_direct:
+        with pytest.raises(RuntimeError, match=f"{sampler}: .*audio_vae is connected, but this latent has no sound"):
+            server.run(graph | {"decode": graph["decode"] | {"inputs": inputs | {"audio_vae": ["other", 0]}}})
+    assert server.video(server.run(graph)).stat().st_size

@@ -33,6 +33,10 @@ def test_every_node_has_help_aliases_and_a_translation(server, ours):
         assert "模型翻译" in chinese[name]["description"]
 
 
+def test_every_output_has_a_tooltip(ours):
+    assert not [name for name, schema in ours.items() if not all(schema["output_tooltips"])]
+
+
 def test_templates_are_tidy_and_show_every_node(ours):
     seen = set()
     for path in (ROOT / "workflows").glob("*.json"):

@@ -54,6 +54,10 @@ class Codec(nn.Module):
     def encode(self, video: Tensor) -> Tensor:
         return rearrange((to_blocks(video) - self.mean) @ self.basis, "b t h w c -> b c t h w")
 
+    def colour_factors(self) -> tuple[Tensor, Tensor]:
+        """The weights and the bias that take a latent's spot to its mean colour."""
+        return torch.linalg.pinv(self.basis).view(CHANNELS, 3, -1).mean(2), self.mean.view(3, -1).mean(1)
+
     def decode(self, latent: Tensor) -> Tensor:
         previous = nn.functional.pad(latent, (0, 0, 0, 0, 1, -1))  # which tells the direction of motion
         frames = self.decoder(rearrange(torch.cat([latent, previous], dim=1), "b c t h w -> (b t) c h w"))

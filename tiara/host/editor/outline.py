@@ -7,6 +7,7 @@ from typing import Any, cast
 import torch
 
 from ...prompts import speech
+from ...prompts.cast import first_appearances
 from ...prompts.schedule import Schedule
 from ...prompts.script import Hold, Script
 from ...sampling.plans.shots import Step
@@ -70,8 +71,7 @@ class Outline:
             family=self.family, fps=self.fps, blend=blend, timeline=timeline, latent=self.marks, is_partial=self.is_partial
         )  # fmt: skip
         director = Director(cast(Job, job), self.options)
-        if self.planner.needs_picture:
-            director.stage_cuts()
+        self.planner.stage_cuts(director)
         return director, list(filter(director.is_needed, self.planner.steps(director)))
 
     def plan(self, script: Script, latents: int) -> tuple[list[Step], list[Planned]]:
@@ -106,7 +106,9 @@ class Outline:
             scenes.append(replace(scene, silent=silent) if scene.speech else scene)
             found = tuple((loras.find(name, hold.line), strength) for name, strength in own.loras)
             directions.append(replace(own, loras=found))
-        prompts = Prompts(script.holds, scenes, script.fps, directions=directions)
+        prompts = Prompts(
+            script.holds, scenes, script.fps, directions=directions, first_appearances=first_appearances(script)
+        )
         return Blend(prompts, replace(self.schedule, holds=script.holds))
 
     def _shared(self, script: Script, latents: int, windows: int) -> str:
@@ -128,7 +130,18 @@ class Outline:
         return [
             (window.frames[0] - shot.frames.start, [role.name for role in window.roles], window.anchors),
             (step.setting.seed, step.setting.loras, step.is_staging, step.follows_kept),
-            (shot.number, shot.lead, shot.given, shot.is_cut, shot.picture, step.has_ending and [shot.end_picture]),
+            (
+                shot.number,
+                shot.lead,
+                shot.given,
+                shot.is_cut,
+                shot.has_known_subject,
+                shot.picture,
+                step.has_ending and [shot.end_picture],
+            ),
+            step.is_staging
+            and shot.recalls
+            and [shot.recalls.picture, shot.recalls.frames.stop - shot.recalls.shot.frames.start],
             self.family.sound and window.frames[-1] == latents - 1,  # the last one takes all the sound that is left
         ]
 
@@ -137,6 +150,15 @@ class Outline:
         step, timeline = steps[index], self.timeline
         if not index:
             return []
+        if step.is_staging and (recall := step.shot.recalls) and recall.picture is None:
+            is_given = (
+                recall.frames.stop <= timeline.given or not timeline.video[: recall.frames.stop].full_mask().any()
+            )
+            return [
+                place
+                for place, other in enumerate(steps[: 0 if is_given else index])
+                if other.shot == recall.shot and other.window.frames[0] < recall.frames.stop
+            ]
         goes_on = steps[index - 1].shot == step.shot or bool(self.family.sound and not step.shot.is_cut)
         if step.has_ending and step.shot.end_picture == FIRST_FRAME:
             return [*range(min(2, index)), index - 1]

@@ -4,6 +4,7 @@ from copy import deepcopy
 from typing import Any
 
 import comfy.latent_formats
+import comfy.model_base
 import comfy.model_management
 import comfy.model_patcher
 import comfy.ops
@@ -91,6 +92,10 @@ class _Autoencoder(codec.Codec):
         return super().decode(self.latent_format.process_in(latent))
 
 
+class _PerFrame(comfy.model_base.WAN22):
+    """Labels the frames that a mask keeps as clean, as Wan 5B does, at the demo's own frame rate."""
+
+
 def _vae() -> comfy.sd.VAE:
     # The host has no way to register an architecture, so an empty VAE is filled in; it logs that it is empty.
     vae = comfy.sd.VAE(sd={})
@@ -110,11 +115,15 @@ def _vae() -> comfy.sd.VAE:
 
 def load(weights: str = "shared") -> tuple[ModelPatcher, comfy.sd.CLIP, comfy.sd.VAE]:
     name = weights.removesuffix("_4_steps")
-    model = comfy.sd.load_diffusion_model(str(WEIGHTS / f"{name}.safetensors"), {"dtype": torch.float32})
+    model, vae = comfy.sd.load_diffusion_model(str(WEIGHTS / f"{name}.safetensors"), {"dtype": torch.float32}), _vae()
+    if name == "per_frame":
+        model.model.__class__ = _PerFrame
+    space, factors = model.model.latent_format, vae.first_stage_model.colour_factors()
+    space.latent_rgb_factors, space.latent_rgb_factors_bias = (each.tolist() for each in factors)
     if name != weights:
         model = comfy.sd.load_lora_for_models(model, None, load_file(WEIGHTS / "four_steps.lora.safetensors"), 1, 0)[0]
     sampling = deepcopy(model.get_model_object("model_sampling"))
     sampling.set_parameters(shift=SHIFT)
     model.add_object_patch("model_sampling", sampling)
     model.set_attachments(TRAINED_FRAMES, FRAMES)
-    return model, comfy.sd.CLIP(comfy.supported_models_base.ClipTarget(_Tokenizer, _Encoder)), _vae()
+    return model, comfy.sd.CLIP(comfy.supported_models_base.ClipTarget(_Tokenizer, _Encoder)), vae

@@ -10,6 +10,7 @@ import comfy.model_management
 import torch
 
 from ...prompts import align, speech
+from ...prompts.cast import first_appearances
 from ...prompts.lines import ScriptError
 from ...prompts.prompt import SHARED, Directions, Prompt
 from ...prompts.schedule import Mix
@@ -158,7 +159,8 @@ def encode_script(
     encode_mix = None if padding == "none" else lambda mix: _encode_mix(clip, padded()[0], mix)
     has_negatives = any(prompt.negative for prompt in script.prompts)
     prompts = Prompts(script.holds, scenes, script.fps, padding != "blank", encode_mix, negatives, has_negatives)
-    return replace(prompts, directions=directions, pictures=pictures, script=script.typed), tables
+    prompts = replace(prompts, directions=directions, pictures=pictures, first_appearances=first_appearances(script))
+    return replace(prompts, script=script.typed), tables
 
 
 def _as_typed(

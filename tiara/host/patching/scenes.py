@@ -45,6 +45,7 @@ class Prompts:
     keyframes: Sequence[tuple[int, int]] = ()  # (start, frames of blending before it), if from Prompt Keyframe
     directions: Sequence[Directions] = ()  # for each scene of a script
     pictures: torch.Tensor | None = None  # that those refer to
+    first_appearances: Sequence[int] = ()  # for each scene of a script, the one that first shows its subject
     script: str = ""  # as typed
 
     def with_keyframe(self, conditioning: Conditioning, start: int, lead: int) -> "Prompts":

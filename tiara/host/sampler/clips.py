@@ -25,6 +25,7 @@ from .clip import Clip
 from .director import Director, Options
 from .film import Film
 from .inputs import Expert, Job
+from .memory import Memory
 from .noise import Noises
 from .place import Place
 from .planner import Planner
@@ -36,16 +37,20 @@ PAST_READ = 21  # latent frames; no continuation reads further back than this or
 
 class ClipSampler:
     def __init__(
-        self, job: Job, source: Any, solver: Sampler, vae: VAE | None, context: int, svi: bool, options: Options
-    ) -> None:
+        self, job: Job, source: Any, solver: Sampler, vae: VAE | None, context: int, svi: bool, options: Options,
+        memory: str,
+    ) -> None:  # fmt: skip
         """`source` is a NOISE. `context` is in video frames, and below 0 it is the usual one of the model."""
         self.job, self.solver, self.progress = job, solver, takes.Progress(job)
         self.director = Director(job, options)
         self.continuation = self._continuation(vae, context, svi)
-        if self.continuation.needs_picture:
-            self.director.stage_cuts()
         self.film = Film(job, self.director, self.continuation)
-        self.planner = self._planner()
+        # A video that follows a control video or a source has its subject and its colours from there.
+        is_free = not (job.is_partial or any(cutter.follows_video for cutter in job.cutters))
+        holds_colours = memory == "auto" and is_free and job.latent_format.latent_rgb_factors
+        self.memory = Memory(job, self.director) if holds_colours else None
+        self.planner = self._planner(recalls=memory != "off" and is_free and self.continuation.can_recall)
+        self.planner.stage_cuts(self.director)
         planned = self.planner.steps(self.director)
         self.steps = list(filter(self.director.is_needed, planned))
         self.noises = Noises(source, job, is_retake=self.director.redo is not None)
@@ -64,7 +69,7 @@ class ClipSampler:
             overlap = job.family.grid.latents_in(context)
         return form(job.window, overlap, job.family.grid, job.latent_format, vae, job.conds)
 
-    def _planner(self) -> Planner:
+    def _planner(self, recalls: bool) -> Planner:
         job, mask, guides = self.job, self.film.own_masks[0], self.film.guides
         has_ending = (
             any(cutter.has_ending for cutter in job.cutters)
@@ -76,7 +81,8 @@ class ClipSampler:
         window = job.window if job.is_whole or period != 2 else job.window + job.window % 2  # CogVideoX 1.5 packs pairs
         form, sound = self.continuation, job.timeline.sound
         makes_sound = sound is not None and bool(sound.full_mask().any())
-        return Planner(Blocks(window, form.overlap, period), form.ahead, has_ending, form.needs_picture, makes_sound)
+        blocks, has_picture = Blocks(window, form.overlap, period), form.first_picture() is not None
+        return Planner(blocks, form.ahead, has_ending, form.needs_picture, makes_sound, has_picture, recalls)
 
     def _experts(self, own: Loras) -> list[Expert]:
         experts = []
@@ -99,7 +105,9 @@ class ClipSampler:
                 "The sigmas stop before 0, but each window must be finished before the next can continue it. For two "
                 "experts, use one Long Sampler, and connect the second guider and sigmas to its low_noise inputs."
             )
-        if any(shot.is_staged for shot in shots) and (form.vae is None or form.first_picture() is None):
+        is_staged = any(shot.is_staged for shot in shots)
+        lacks_picture = form.first_picture() is None and any(shot.is_staged and not shot.recalls for shot in shots)
+        if form.needs_picture and (lacks_picture or (is_staged and form.vae is None)):
             raise ValueError(
                 "This model cannot start a shot from nothing. Give each --cut a --picture; or connect a start picture to "
                 "the model's own node, and the VAE to the sampler's vae."
@@ -110,8 +118,14 @@ class ClipSampler:
                     f"This model continues from {form.name}. No vae is connected, so it gets the last latent frames as they are, and the joins may show. Connect the model's VAE to vae."
                 ]
             )
+        elif form.vae is None and is_staged:
+            notify(
+                [
+                    "A subject comes back after a cut by way of its picture, and no vae is connected to make one. Connect the model's VAE to vae, or the shot may start with a flicker."
+                ]
+            )
         fitting = (job.timeline.video.samples.shape[1], 3 if job.family.frame_axis else 2)
-        is_used = has_pictures or (form.wants_vae and continues)
+        is_used = has_pictures or is_staged or (form.wants_vae and continues)
         if form.vae is not None and is_used and (form.vae.latent_channels, form.vae.latent_dim) != fitting:
             raise ValueError("This VAE does not fit the latent. Connect the model's video VAE to vae.")
 
@@ -189,6 +203,8 @@ class ClipSampler:
             made = saved.get(key, lambda: solving().run(preview), lambda earlier: solving().agrees(earlier))
         else:
             made = solving().run(preview).tracks
+        if self.memory:
+            made = [self.memory.restored(clip, made[0], self.film.recalled.get(step.shot.number)), *made[1:]]
         self.film.write(step, before, clip, made)
 
     def _reads(self, clip: Clip) -> list[Any]:

@@ -40,6 +40,7 @@ _TIMED = {
     "camera_conditions": _Timed("camera path", 2),
     "driving_mask_28ch": _Timed("pose mask", 1),
 }
+_VIDEOS = {"pose_video_latent", "control_video", "vace_frames", "context_latents", "control"}
 # These are the same in every window, or are cut elsewhere.
 _UNTIMED = {
     "cross_attn", "pooled_output", "attention_mask", "model_conds", "hooks", "reference_latents", "reference_motion",
@@ -90,6 +91,17 @@ class Cutter:
     @property
     def timed_keys(self) -> set[str]:
         return {key for cuts in self._cuts.values() for key in cuts}
+
+    @property
+    def follows_video(self) -> bool:
+        """Whether a control video or a source video tells the model what to draw."""
+        channels = self.latent_format.latent_channels
+        return bool(self.timed_keys & _VIDEOS) or any(
+            image.ndim == 5 and image.shape[2] > 1 and (mask is None or not mask.any() or image.shape[1] > channels)
+            for cond in every_cond([self.conds])
+            for image, mask in [(cond.get("concat_latent_image"), cond.get("concat_mask"))]
+            if image is not None
+        )
 
     def cut(self, frames: Frames) -> Conds:
         def own(cond: Cond) -> Cond:

@@ -13,12 +13,13 @@ from ...prompts.prompt import Directions
 from ...prompts.script import Hold
 from ...sampling.plans import shots
 from ...sampling.plans.blocks import Blocks
-from ...sampling.plans.shots import Setting, Shot, Step
+from ...sampling.plans.shots import Recall, Setting, Shot, Step
 from ..patching.scenes import Blend
 from .inputs import Job
-from .timeline import CUTS, REDO, WINDOW, Redo
+from .timeline import CUTS, LOOP, REDO, WINDOW, Redo
 
 FIRST_FRAME = -1  # as an end picture: the video's own
+DECODED_BEFORE = 3  # latent frames that a causal VAE gets before one whose picture is wanted
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Options:
 
 class Director:
     def __init__(self, job: Job, options: Options) -> None:
+        if LOOP in job.latent and len(job.timeline) == job.timeline.own and not options.only:  # it stays a loop
+            options = replace(options, loop=True)
         self.job, self.options, self.grid, self.length = job, options, job.family.grid, len(job.timeline)
         self.fps = job.fps
         self.lead = self.grid.clip_latents(1)
@@ -44,6 +47,7 @@ class Director:
         self.holds = self._shifted(blend.prompts.holds) if blend else []
         self.directions = (blend.prompts.directions if blend else ()) or [Directions()] * len(self.holds)
         self.pictures: Tensor | None = blend.prompts.pictures if blend else None
+        self.first_appearances: Sequence[int] = blend.prompts.first_appearances if blend else ()
         self.redo: Redo | None = job.latent.get(REDO)
         self.spans = self._spans(self.redo) if self.redo else None
         self.shown = self._frames(*options.only, self.fps, "only") if options.only else None
@@ -162,27 +166,64 @@ class Director:
             )
         }
 
-    def stage_cuts(self) -> None:
-        """For a model that cannot start from nothing. A video that is being reworked has its shots' openings already."""
-        self.shots = [
-            replace(shot, given=1, is_staged=not self.job.is_partial) if shot.is_cut and shot.picture is None else shot
-            for shot in self.shots
-        ]
+    def stage_cuts(self, needs_picture: bool, has_picture: bool, recalls: bool) -> None:
+        """Gives a cut a start picture if the model needs one, or if it `recalls` and the subject has been seen before.
+
+        `has_picture` is whether the conditioning has a start picture. A video that is being reworked has its openings.
+        """
+        for index, shot in enumerate(self.shots):
+            if not shot.is_cut or shot.picture is not None:
+                continue
+            recall = self._first_seen(shot) if recalls and not self.job.is_partial else None
+            if needs_picture or recall:
+                is_start = recall and has_picture and recall.frames.stop == 1 and recall.picture is None
+                self.shots[index] = replace(
+                    shot, given=int(self.lead == 1), is_staged=not self.job.is_partial, has_known_subject=bool(recall),
+                    recalls=None if is_start else recall
+                )  # fmt: skip
+
+    def _first_seen(self, shot: Shot) -> Recall | None:
+        starts = [hold.start for hold in self.holds]
+        if not (self.first_appearances and shot.times and shot.times.start in starts):
+            return None
+        scene = self.first_appearances[starts.index(shot.times.start)]
+        start = starts[scene] if scene or self.offset else 0
+        source = next((each for each in self.shots[: shot.number][::-1] if each.times and start in each.times), None)
+        if source is None or source.times is None:
+            return None
+        if source.times.start == start:
+            return Recall(source, range(source.frames.start, source.frames.start + 1))
+        # In mid-shot. Under the last frames of a shot lies the lead of the next.
+        stop = min(self._nearest_end(start) + self.grid.period, source.frames.stop - self.lead)
+        stop -= (stop - self.lead) % self.grid.period
+        first = max(source.frames.start, (stop - 1 - DECODED_BEFORE) // self.grid.period * self.grid.period)
+        return Recall(source, range(first, stop)) if first < stop and self.grid.frames_in(stop) >= start else None
 
     def steps(self, blocks: Blocks, ahead: int, has_ending: bool) -> Iterator[Step]:
         """`has_ending` is whether the conditioning has an end picture."""
-        settings, shown = self._settings(), self.shown
+        settings, wanted = self._settings(), self._wanted()
         for shot in self.shots:
             own = range(shot.frames.start + shot.lead, shot.frames.stop)
-            if shown and self.grid.frames_in(own.stop) <= shown.start:
-                continue
             spans = (
                 [None]
                 if self.spans is None
                 else [span for span in self.spans if span.start < own.stop and span.stop > own.start]
             )
             for span in spans:
-                yield from shots.steps(blocks, shot, settings, span, ahead, has_ending and own.stop == self.length)
+                for step in shots.steps(blocks, shot, settings, span, ahead, has_ending and own.stop == self.length):
+                    if step.window.frames[0] < wanted.get(shot.number, 0):
+                        yield step
+
+    def _wanted(self) -> dict[int, int]:
+        """By shot, the latent frame up to which it is made. One before the range to render is made only to be recalled."""
+        wanted: dict[int, int] = {}
+        for shot in reversed(self.shots):
+            if not self.shown or self.grid.frames_in(shot.frames.stop) > self.shown.start:
+                wanted[shot.number] = shot.frames.stop
+            is_made = shot.number in wanted and (not self.shown or shot.frames.start < self.shown_latents.stop)
+            if is_made and (recall := shot.recalls) and recall.picture is None:
+                wanted[recall.shot.number] = max(wanted.get(recall.shot.number, 0), recall.frames.stop)
+        return wanted
 
     def is_needed(self, step: Step) -> bool:
         return self.shown is None or step.shown.start < self.shown_latents.stop

@@ -12,14 +12,12 @@ from ...sampling.plan import Role, Window
 from ...sampling.plans.shots import Shot, Step
 from .clip import Clip, Ending
 from .continuations import Continuation
-from .director import FIRST_FRAME, Director
+from .director import DECODED_BEFORE, FIRST_FRAME, Director
 from .guides import LtxGuides, cut_keyframes
 from .inputs import Job
 from .pictures import Storyboard, decode, encode
 from .planner import frames_of
-from .timeline import CUTS, LOOP, Latent, Track, resized_lead
-
-DECODED_BEFORE = 3  # latent frames that a causal VAE gets before one whose picture is wanted
+from .timeline import CUTS, EXCERPT, LOOP, Latent, Track, resized_lead
 
 
 class Film:
@@ -28,7 +26,9 @@ class Film:
         timeline = self.timeline = job.timeline
         self.guides = LtxGuides(job.conds, timeline) if len(timeline.guides) else None
         self.storyboard = Storyboard(director.pictures, continuation.vae, timeline.video.samples)
-        self.leads = {shot.frames.start: self._lead(shot) for shot in director.shots if shot.lead}
+        self.leads = job.start_leads | {shot.frames.start: self._lead(shot) for shot in director.shots if shot.lead}
+        self.recalled: dict[int, Tensor] = {}  # by shot: the picture of its subject
+        self.staged: dict[int, Tensor] = {}  # by shot: the start picture that was made from that
         self.own_masks = [timeline.video.mask, None if timeline.sound is None else timeline.sound.mask]
         self._after = {
             span.stop: timeline.video.samples[:, :, max(0, span.stop - DECODED_BEFORE) : span.stop + 1].clone()
@@ -100,6 +100,8 @@ class Film:
 
     def has_work(self, step: Step) -> bool:
         timeline, first = self.timeline, step.shown.start
+        if step.is_staging:
+            return bool(timeline.video[first : first + 1].full_mask().any())
         wanted = [timeline.video[first : step.window.written[-1] + 1]]
         if timeline.sound is not None:
             wanted.append(timeline.sound[self._heard(step, None) : self._sound_span(step.window).stop])
@@ -107,11 +109,11 @@ class Film:
 
     def cut(self, step: Step, before: Step | None, past_noise: Callable[[], Tensor]) -> Clip:
         job, timeline, window, shot = self.job, self.timeline, step.window, step.shot
-        starts_on_picture = shot.picture is not None and step.kept.start == shot.frames.start + shot.given
-        if starts_on_picture and shot.given:
-            timeline.video.samples[:, :, shot.frames.start] = self.storyboard.opening(shot.picture)[:, :, 0]
-        if step.is_staging and (first := self.continuation.first_picture()) is not None:
-            timeline.video.samples[:, :, shot.frames.start : shot.frames.start + 1] = first
+        picture = self._start_picture(step) if step.kept.start == shot.frames.start + shot.given else None
+        if picture is not None and step.is_staging and shot.has_known_subject:
+            self.recalled[shot.number] = picture
+        if picture is not None and shot.given:
+            timeline.video.samples[:, :, shot.frames.start] = picture[:, :, 0]
         video, references = timeline.video[list(window.frames)], timeline.references
         if timeline.is_empty:  # the host treats an empty latent in its own way
             video, references = (
@@ -138,7 +140,7 @@ class Film:
             past=timeline.video.samples[:, :, shot.frames.start : window.written[0]],
             past_sound=past_sound, past_noise=past_noise,
             ending=self._ending(step) if step.has_ending else None,
-            start_picture=self.storyboard.opening(shot.picture) if starts_on_picture and not shot.given else None,
+            start_picture=None if shot.given else picture,
         )  # fmt: skip
         if not job.is_whole:
             clip.guides = self.guides.cut(window, clip.every_cond) if self.guides else clip.guides
@@ -146,6 +148,25 @@ class Film:
                 if cond.get("minimax_keyframes"):
                     cut_keyframes(cond, window, timeline)
         return clip
+
+    def _start_picture(self, step: Step) -> Tensor | None:
+        """As an opening latent frame, for the first window of a shot."""
+        shot, recall = step.shot, step.shot.recalls
+        if not step.is_staging:
+            return self.staged.get(shot.number) if shot.picture is None else self.storyboard.opening(shot.picture)
+        if recall is None:
+            return self.continuation.first_picture()
+        if recall.picture is not None:
+            return self.storyboard.opening(recall.picture)
+        with self.showing(recall.shot):
+            frames = self.timeline.video.samples[:, :, recall.frames.start : recall.frames.stop].clone()
+        return frames if len(recall.frames) == 1 else self._last_picture(frames)
+
+    def _last_picture(self, clip: Tensor) -> Tensor:
+        """As an opening latent frame. With no VAE, the last latent frame has to do."""
+        if (vae := self.continuation.vae) is None:
+            return clip[:, :, -1:]
+        return torch.cat([encode(vae, each) for each in decode(vae, clip)[:, -1:]])
 
     def _ending(self, step: Step) -> Ending:
         video = self.timeline.video.samples
@@ -169,11 +190,7 @@ class Film:
         timeline, window, (video, *sound) = self.timeline, step.window, made
         lead, count, written = len(clip.references), len(window.having(Role.CONTEXT)), step.kept
         if step.is_staging:
-            assert self.continuation.vae
-            last = decode(self.continuation.vae, video[:, :, lead : lead + len(window.frames)])[:, -1:]
-            timeline.video.samples[:, :, window.frames[0]] = torch.cat(
-                [encode(self.continuation.vae, each) for each in last]
-            )[:, :, 0]
+            self.staged[step.shot.number] = self._last_picture(video[:, :, lead : lead + len(window.frames)])
             return
         if window.frames[0] == 0 and not self.director.redo:
             timeline.references = replace(timeline.references, samples=video[:, :, :lead])
@@ -207,4 +224,5 @@ class Film:
                 if shown.start < start < shown.stop - lead.shape[2]
             }
         marks = {CUTS: leads, LOOP: self.director.options.loop}
+        marks[EXCERPT] = bool(self.director.shown and self.director.shown_latents.start)
         return self.job.result() | {key: value for key, value in marks.items() if value}

@@ -12,13 +12,14 @@ from comfy.samplers import CFGGuider
 from torch import Tensor
 
 from ...sampling import solver
+from ..media import decoders
 from ..models import Family, family_of
 from ..patching.scenes import KEY, Blend
 from ..patching.windows import RANDOMIZED
 from ..report import notify
 from .cutter import Cutter, every_cond, reference_frames, refuse_timed
 from .guides import ltx_guide_frames
-from .timeline import CUTS, LOOP, MAX_FRAMES, REDO, STEPS, WINDOW, Latent, Layout, Timeline, checked
+from .timeline import CUTS, EXCERPT, LOOP, MAX_FRAMES, REDO, STEPS, WINDOW, Latent, Layout, Timeline, checked
 
 
 @dataclass(frozen=True)
@@ -89,10 +90,15 @@ class Job:
         latents = grid.clip_latents(length) if length else timeline.own
         if REDO in latent and (latents != timeline.own or timeline.is_empty):
             raise ValueError("Redo needs a finished video, and keeps its length. Give it one, and set length to 0.")
-        is_directed |= bool(latent.keys() & {REDO, CUTS} or (self.blend and any(self.blend.prompts.directions)))
+        is_directed |= bool(latent.keys() & {REDO, CUTS, LOOP} or (self.blend and any(self.blend.prompts.directions)))
         self.is_whole = latents == timeline.own <= self.window and not is_directed
         top = float(self.model.get_model_object("model_sampling").sigma_max)
         self.is_partial = float(experts[0].sigmas[0]) < 0.99 * top
+        if EXCERPT in latent and self.is_partial and self.blend and len(self.blend.prompts.holds) > 1:
+            raise ValueError(
+                "latent_image is a range from the middle of a film, but the script counts from the film's start. "
+                "Empty only on the sampler before, and set it on this one."
+            )
         if not (self.is_partial or timeline.is_empty or latent.keys() & {"noise_mask", STEPS, REDO}):
             notify(
                 [
@@ -101,6 +107,7 @@ class Job:
             )
         timeline.set_length(latents, self.is_partial)
         timeline.fit_sound(self.is_whole)
+        self.start_leads: dict[int, Tensor] = {} if start is None else start.get(CUTS, {})
         if start is not None:
             timeline.start_with(start)
         self.cutters = [
@@ -109,6 +116,7 @@ class Job:
         for expert in [] if self.is_whole else experts:
             for key, value in expert.guider.model_options["transformer_options"].items():
                 refuse_timed(value, f'the model\'s "{key}"', timeline)
+        decoders.check(self.result()["samples"])
 
     def _check(self, expert: Expert, node: str) -> None:
         model = expert.guider.model_patcher

@@ -17,6 +17,11 @@ class Planner:
     has_ending: bool  # whether the conditioning has an end picture
     needs_picture: bool  # whether the model was never trained to start from nothing
     makes_sound: bool
+    has_picture: bool = False  # whether the conditioning has a start picture
+    recalls: bool = False  # whether a cut brings back a subject that has been seen
+
+    def stage_cuts(self, director: Director) -> None:
+        director.stage_cuts(self.needs_picture, self.has_picture, self.recalls)
 
     def steps(self, director: Director) -> list[Step]:
         # A lone picture from the middle of a transition can have a blurred subject, and the next window would lose it.
@@ -25,7 +30,7 @@ class Planner:
 
     def video(self, director: Director, steps: list[Step]) -> Video:
         """A line of dialogue may go to each window's stretch, and to those that are there already."""
-        timeline = director.job.timeline
+        timeline, steps = director.job.timeline, [step for step in steps if not step.is_staging]
         edges = {0, len(timeline), *(edge for step in steps for edge in (step.shown.start, step.kept.stop))}
         with_sound = tuple(range(*pair) for pair in pairwise(sorted(edges))) if self.makes_sound else ()
         return Video(len(timeline.references) + len(timeline), with_sound, director.retimed)

@@ -23,6 +23,7 @@ WINDOW = "tiara_window"  # in a LATENT: the window that made it, in video frames
 STEPS = "tiara_steps"  # in the LATENT of an unfinished take: the steps that each frame has taken
 CUTS = "tiara_cuts"  # in a LATENT: each later shot's lead, by the latent frame at which it lies
 LOOP = "tiara_loop"  # in a LATENT whose last frame is its first again
+EXCERPT = "tiara_excerpt"  # in a LATENT that is a range from the middle of a film
 REDO = "tiara_redo"  # in a LATENT from Redo
 _STRIDES = {128: 8, 12: 6}  # of other families' empty latents, by their channels; the rest have 4
 

@@ -22,7 +22,22 @@ class Shot:
     picture: int | None = None  # that it starts on
     end_picture: int | None = None  # that it leads to
     is_staged: bool = False  # whether a window that is not shown makes its start picture
+    has_known_subject: bool = False
+    recalls: "Recall | None" = None  # what that window starts on, if not the video's start picture
     times: range | None = None  # the video frames whose prompts it may read
+
+
+@dataclass(frozen=True)
+class Recall:
+    """Where a subject was first seen: on the last picture of these latent frames."""
+
+    shot: Shot
+    frames: range
+
+    @property
+    def picture(self) -> int | None:
+        """The script's, if it is one."""
+        return self.shot.picture if self.frames.stop == self.shot.frames.start + 1 else None
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from ..timeline import Track
 GREY = 0.5
 # These show the first clip's start to every window, unless its continuation replaces them.
 _FIRST_START = ("time_dim_replace", "guiding_frame_index", "reference_motion")
+_REFERENCES = ("minimax_refs", "vace_frames", "reference_latents", "time_dim_concat", "context_latents")
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,11 @@ class Continuation:
     def ahead(self) -> int:
         """How many kept latent frames a window reads after those that it makes."""
         return 1
+
+    @property
+    def can_recall(self) -> bool:
+        """Whether a subject can be brought back by a start picture, and no reference picture does that already."""
+        return not any(cond.get(key) is not None for cond in self.conds for key in _REFERENCES)
 
     def first_picture(self) -> Tensor | None:
         """The start picture of the user's clip, as an opening latent frame."""

@@ -35,7 +35,10 @@ def _begin_with(
 
 
 def _for_batch(latent: Tensor, clip: Clip) -> Tensor:
-    """A copy with a row for each video of the batch, since each has a past of its own."""
+    """A copy with a row for each video of the batch, since each has a past of its own, and at the video's size."""
+    height, width = clip.past.shape[-2:]
+    if latent.shape[-2:] != (height, width):  # as the host does for an upscaled latent
+        latent = comfy.utils.common_upscale(latent, width, height, "bilinear", "center")
     return comfy.utils.resize_to_batch_size(latent, len(clip.past)).to(clip.past, copy=True)
 
 

@@ -25,6 +25,13 @@ class ReferenceBlocks(Continuation):
     def ahead(self) -> int:
         return 2  # the shortest clip
 
+    def first_picture(self) -> Tensor | None:
+        keyframes = (each for cond in self.conds for each in cond.get("minimax_keyframes") or ())
+        return next(
+            (each["latent"][:, :, :1] for each in keyframes if "latent" in each and not each["resolved_frame_index"]),
+            None,
+        )
+
     def leading_to(self, picture: Tensor) -> Tensor:
         return picture
 
