@@ -15,11 +15,11 @@ from PIL import Image
 from torch import Tensor
 
 from ..tools.training import world
-from . import judge
+from . import contest, judge
 from .host import node
 from .timing import heading, mean_and_error, row
 
-SETTINGS = {"shared": (20, 2.0), "image_to_video_4_steps": (4, 1.0)}  # steps and cfg
+SETTINGS = {each.weights: (each.steps, each.cfg) for each in contest.SETTINGS.values()}
 STORIES, SEEDS = 8, 3
 CHANGE, FRAMES = 48, 97  # the second scene starts at 3 seconds of 6
 
@@ -48,7 +48,7 @@ class Studio:
         from ..nodes.story import Story
 
         model, positive, negative, frames, _ = Story.execute(self.model, self.clip, script, pictures=pictures).args
-        start = _picture(self.first) if self.weights != "shared" else None
+        start = _picture(self.first) if self.weights.startswith("image") else None
         size = (world.SIDE, world.SIDE, world.FRAMES, self.batch)
         positive, negative, empty = WanImageToVideo.execute(positive, negative, self.vae, *size, start).args
         steps, cfg = SETTINGS[self.weights]

@@ -22,30 +22,47 @@ BANDS = {"coarse": RADIUS <= 2, "fine": RADIUS > SIDE / 4}
 
 
 @cache
-def _modes(frames: int) -> tuple[Tensor, Tensor]:
-    time = torch.arange(frames)
-    return torch.linalg.eigh(CORRELATION ** (time[:, None] - time).abs().float())
+def _modes(frames: int, given: int) -> tuple[Tensor, Tensor, Tensor]:
+    """For the frames after those given: the share of the last that each expects, and the modes of what is left."""
+    time = torch.arange(frames - given)
+    expected = CORRELATION ** (time + 1.0) * bool(given)
+    values, vectors = torch.linalg.eigh(CORRELATION ** (time[:, None] - time).abs().float() - expected.outer(expected))
+    return expected, values, vectors
 
 
-def denoised(x: Tensor, sigma: Tensor) -> Tensor:
-    """The posterior mean of [B, C, T, H, W], with one sigma for each clip."""
-    values, vectors = (part.to(x) for part in _modes(x.shape[2]))
-    variance, sigma = values.view(-1, 1, 1) * VARIANCE[:, : SIDE // 2 + 1].to(x), sigma.view(-1, 1, 1, 1, 1)
-    spectrum = torch.fft.rfft2(torch.einsum("bcthw,tk->bckhw", x, vectors))
+def denoised(x: Tensor, sigma: Tensor, given: Tensor) -> Tensor:
+    """The posterior mean of [B, C, T, H, W], with one sigma for each clip, if its first frames are known to be `given`."""
+    count, sigma = given.shape[2], sigma.view(-1, 1, 1, 1, 1)
+    expected, values, vectors = (part.to(x) for part in _modes(x.shape[2], count))
+    mean = expected.view(-1, 1, 1) * given[:, :, -1:].sum(2, keepdim=True)
+    variance = values.view(-1, 1, 1) * VARIANCE[:, : SIDE // 2 + 1].to(x)
+    spectrum = torch.fft.rfft2(torch.einsum("bcthw,tk->bckhw", x[:, :, count:] - (1 - sigma) * mean, vectors))
     spectrum *= (1 - sigma) * variance / ((1 - sigma) ** 2 * variance + sigma**2)
-    return torch.einsum("bckhw,tk->bcthw", torch.fft.irfft2(spectrum), vectors)
+    return torch.cat([given, mean + torch.einsum("bckhw,tk->bcthw", torch.fft.irfft2(spectrum), vectors)], 2)
 
 
-def model(shift: float) -> Any:
-    """Stands for text-to-video weights, which know one noise level for the whole clip."""
+def picture() -> Tensor:
+    """A true first frame."""
+    noise = torch.randn(1, 16, 1, SIDE, SIDE, generator=torch.Generator().manual_seed(0))
+    return torch.fft.ifft2(torch.fft.fft2(noise) * VARIANCE.sqrt()).real
+
+
+def model(shift: float, kind: str = "text") -> Any:
+    """Stands for weights that know one noise level for a clip ("text"), that also read start frames beside the noise
+    ("picture"), or that are told which frames are clean ("clean")."""
+    import comfy.model_base
     from comfy_extras.nodes_model_advanced import ModelSamplingSD3
 
     def velocity(x: Tensor, timestep: Tensor, **_: Any) -> Tensor:
-        sigma = timestep.view(len(x), -1).amax(1) / 1000
-        return (x - denoised(x.float(), sigma)) / sigma.view(-1, 1, 1, 1, 1)
+        levels, noisy = timestep.view(len(x), -1) / 1000, x[:, :16].float()
+        is_given = x[0, 16, :, 0, 0] > 0.5 if kind == "picture" else levels[0] == 0
+        given, sigma = x[:, -16:, : int(is_given.cumprod(0).sum())].float(), levels.amax(1)
+        return (noisy - denoised(noisy, sigma, given)) / sigma.view(-1, 1, 1, 1, 1)
 
-    wan = random_wan(dim=24, ffn_dim=24, num_heads=2, num_layers=0, text_dim=16)
+    wan = random_wan(dim=24, ffn_dim=24, num_heads=2, num_layers=0, text_dim=16, in_dim=36 if kind == "picture" else 16)
     wan.model.diffusion_model.forward = velocity
+    if kind == "clean":
+        wan.model.__class__ = comfy.model_base.WAN22
     return ModelSamplingSD3().patch(wan, shift)[0]
 
 

@@ -27,6 +27,7 @@ class Reading:
     iou: Tensor  # with the best-fitting true shape
     alone: Tensor  # whether there is exactly one subject
     mask: Tensor
+    scenery: Tensor  # each row's colour, from -1 to 1
 
     @property
     def velocity(self) -> Tensor:
@@ -86,4 +87,5 @@ def read(video: Tensor) -> Reading:
         iou=iou,
         alone=iou > 0.6,
         mask=mask,
+        scenery=rows,
     )

@@ -11,7 +11,7 @@ from ..tools.training import world
 from . import judge
 
 TRANSITION = 16  # frames
-MEASURES = ("lost subject", "shape error", "colour drift", "jerk", "speed error", "disobeyed", "motion")
+MEASURES = ("lost subject", "shape error", "colour drift", "tint drift", "jerk", "disobeyed", "motion")
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,12 @@ class Story:
     frames: int
 
     @classmethod
-    def draw(cls, seed: int, frames: int, varied: bool = False) -> "Story":
+    def draw(cls, seed: int, frames: int) -> "Story":
         """One to three prompts about one subject. In every other story only the video itself holds the colour."""
         rng = random.Random(seed)
         first = replace(world.Scene.draw(rng), action=rng.choice(list(world.ACTIONS)[:4]))
         later = [world.Scene.draw(rng) for _ in range(seed % 3)]
-        first = first.varied(rng, keep_colour=seed % 2 == 0) if varied else first
+        first = first.varied(rng, keep_colour=seed % 2 == 0)
         return cls(
             (first, *(replace(first, action=s.action, place=s.place, time=s.time) for s in later)),
             seed % 2 == 0,
@@ -75,17 +75,21 @@ class Story:
         drift = (seen.rgb - seen.rgb[:8].median(0).values).abs().mean() if has_drift else torch.nan
         # Velocities are averaged over 8 frames, the span of two latent frames.
         velocity = torch.nn.functional.avg_pool1d(seen.velocity.T[None], 9, 1, 4, count_include_pad=False)[0].T
-        actions, wrong, asked_velocity, seen_velocity = judge.actions_of(velocity), [], [], []
+        actions, wrong, asked_velocity, seen_velocity, tints = judge.actions_of(velocity), [], [], [], []
         for hold, scene in zip(self.holds, self.scenes, strict=True):
             for frame in hold[:-1]:
                 wrong.append(
                     (seen.place[frame], seen.time[frame], actions[frame]) != (scene.place, scene.time, scene.action)
                     or (self.names_colour and seen.colour[frame] != scene.colour)
                 )
+            tints.append(
+                (seen.scenery[hold.start : hold.stop] - world.backdrop(scene.place, scene.time)[..., 0]).mean(2) / 2
+            )
             asked_velocity += [world.ACTIONS[scene.action]] * len(hold[:-1])
             seen_velocity.append(velocity[hold.start : hold.stop - 1])
         asked, moved = torch.tensor(asked_velocity) * world.SPEED, torch.cat(seen_velocity)
-        speed, motion = (moved - asked).norm(dim=1).mean(), (moved * asked).sum() / asked.square().sum()
+        motion, tint = (moved * asked).sum() / asked.square().sum(), torch.cat(tints)
+        tint_drift = (tint - tint[:8].mean(0)).abs().mean()
         lost, shape = 1 - seen.alone.float().mean(), 1 - seen.iou_with(subject.shape, subject.size).mean()
         jerk = seen.velocity.diff(dim=0).norm(dim=1).mean()
-        return torch.tensor([lost, shape, drift, jerk, speed, fmean(wrong), motion])
+        return torch.tensor([lost, shape, drift, tint_drift, jerk, fmean(wrong), motion])

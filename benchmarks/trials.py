@@ -16,8 +16,6 @@ from torch import Tensor
 from .methods import Method
 from .stories import MEASURES, Story
 
-PAPERS = {"temporal_flickering": "flickering", "motion_smoothness": "smoothness", "warping_error": "warping error"}
-
 
 @dataclass(frozen=True)
 class Trial:
@@ -26,10 +24,9 @@ class Trial:
     frames: int = 293
     stories: range = range(12)
     seeds: int = 2  # videos of each story, sampled as one batch
-    papers: bool = False  # whether to take the paper's measures too
 
     def jobs(self) -> list[str]:
-        shared = asdict(self.method) | {name: getattr(self, name) for name in ("weights", "frames", "seeds", "papers")}
+        shared = asdict(self.method) | {name: getattr(self, name) for name in ("weights", "frames", "seeds")}
         return [json.dumps(shared | {"story": story}, sort_keys=True) for story in self.stories]
 
 
@@ -42,15 +39,10 @@ def _demo(weights: str) -> tuple[Any, Any, Any]:
 
 @torch.inference_mode()
 def run_job(job: str) -> tuple[str, dict[str, list[float]]]:
-    from ..tiara.metrics.measure import measure
-
     asked = json.loads(job)
-    weights, frames, seed, seeds, papers = map(asked.pop, ("weights", "frames", "story", "seeds", "papers"))
-    (model, clip, vae), story, evaluated = (
-        _demo(weights),
-        Story.draw(seed, frames, varied=weights.startswith("image")),
-        [],
-    )
+    weights, frames, seed, seeds = map(asked.pop, ("weights", "frames", "story", "seeds"))
+    model, clip, vae = _demo(weights)
+    story, evaluated = Story.draw(seed, frames), []
 
     def count(apply: Any, call: dict[str, Any]) -> Tensor:
         evaluated.append(len(call["input"]) * call["input"].shape[2])
@@ -63,17 +55,11 @@ def run_job(job: str) -> tuple[str, dict[str, list[float]]]:
     rows = []
     for video in vae.decode(latents):
         rows.append(dict(zip(MEASURES, story.measure(video.movedim(-1, 0) * 2 - 1).tolist(), strict=True)) | cost)
-        if papers:
-            means = measure((video * 255).round().byte().contiguous().numpy()).means
-            rows[-1] |= {short: means[name] for name, short in PAPERS.items()}
     return job, {name: [row[name] for row in rows] for name in rows[0]}
 
 
 def _start_worker() -> None:
-    import cv2
-
     torch.set_num_threads(1)
-    cv2.setNumThreads(1)
     logging.disable(logging.WARNING)
 
 
@@ -95,6 +81,6 @@ class Results:
                     logging.warning("%d of %d jobs", done, len(jobs))
 
     def __getitem__(self, trial: Trial) -> dict[str, Tensor]:
-        """Each measure's value for each video. Trials of the same stories are paired."""
+        """Each measure's mean for each story, since its videos are alike. Trials of the same stories are paired."""
         rows = [self.found[job] for job in trial.jobs()]
-        return {name: torch.tensor([value for row in rows for value in row[name]]) for name in rows[0]}
+        return {name: torch.stack([torch.tensor(row[name]).nanmean() for row in rows]) for name in rows[0]}

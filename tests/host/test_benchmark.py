@@ -27,17 +27,18 @@ def test_the_judge_finds_no_fault_in_a_true_video(shape, size):
     story = changed(Story.draw(5, 97), shape=shape, size=size)
     found = judged(story, story.render())
     assert found["lost subject"] == found["disobeyed"] == 0 and found["colour drift"] < 0.001
-    assert found["motion"] == pytest.approx(1, abs=0.02) and found["jerk"] < 0.2
+    assert found["motion"] == pytest.approx(story.scenes[0].speed, abs=0.02) and found["jerk"] < 0.2
 
 
 def test_the_judge_finds_each_fault():
-    story = changed(Story.draw(3, 60), colour="red", action="moves left", time="at noon")
+    red, blue = (tuple(world.rgb(world.COLOURS[name]).tolist()) for name in ("red", "blue"))
+    story = changed(Story.draw(3, 60), own_colour=red, action="moves left", time="at noon", speed=1.0)
     true = story.render()
 
     def second_half(video):
         return judged(story, torch.cat([true[:, :30], video[:, 30:]], 1))
 
-    assert second_half(changed(story, colour="blue").render())["colour drift"] == pytest.approx(0.29, abs=0.02)
+    assert second_half(changed(story, own_colour=blue).render())["colour drift"] == pytest.approx(0.29, abs=0.02)
     assert second_half(changed(story, time="at night").render())["disobeyed"] == pytest.approx(0.5, abs=0.02)
     assert second_half(true.median(-1, keepdim=True).values.expand_as(true))["lost subject"] == 0.5
     assert second_half(true.roll(20, -1))["jerk"] > 0.6
@@ -57,9 +58,11 @@ def test_batched_context_windows_are_the_hosts_own():
 
 
 @pytest.mark.parametrize(
-    "method", [contest.DEFAULT_GRAPH, contest.CANDIDATES["chained clips"][0]], ids=["ours", "chained"]
+    "kind, name", [("text", "ours"), *product(("picture", "clean"), ("chain from the last frame", "masked prefix"))]
 )
-def test_a_job_follows_its_story_and_counts_its_cost(method):
-    (job,) = trials.Trial(method.but(steps=12), frames=69, stories=range(4, 5), seeds=1).jobs()
+def test_a_job_follows_its_story_and_counts_its_cost(kind, name):
+    setting = contest.SETTINGS[kind]
+    method = setting.methods[name].but(steps=12, cfg=2.0)
+    (job,) = trials.Trial(method, setting.weights, frames=69, stories=range(4, 5), seeds=1).jobs()
     found = trials.run_job(job)[1]
-    assert found["disobeyed"][0] < 0.4 and found["lost subject"][0] < 0.2 and 24 < found["evaluations"][0] < 60
+    assert found["disobeyed"][0] < 0.4 and found["lost subject"][0] < 0.2 and 24 < found["evaluations"][0] < 80

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import comfy.model_base
 import pytest
 import torch
 from comfyui_tiara.benchmarks import exact, judge, trials
@@ -22,23 +21,33 @@ def worst_step(found):
 @pytest.mark.parametrize("cfg, eta", [(1.0, 0.0), (5.0, 1.0)])
 def test_strength_holds_and_seams_are_no_worse_than_context_windows(steps, shift, cfg, eta):
     videos = 2 if steps > 4 else exact.VIDEOS
-    ours, theirs = (exact.measured(method, steps, shift, cfg, eta, videos) for method in ("ours", "context windows"))
+    ours = exact.measured(Method("queue", {"steps": steps, "cfg": cfg, "eta": eta}), shift=shift, videos=videos)
+    windows = exact.WINDOWS.but(steps=steps, cfg=cfg, sampler="euler_ancestral" if eta else "euler")
+    theirs = exact.measured(windows, shift=shift, videos=videos)
     assert all(0.85 < strength < 1.15 for strength, _ in ours.values())
     assert worst_step(ours) <= worst_step(theirs)
 
 
 def test_the_exact_world_fails_each_part_left_out(monkeypatch):
+    ours = Method("queue", {"steps": 4, "cfg": 1.0, "memory": "off"})
     with monkeypatch.context() as patch:
         patch.setattr(posing, "signal", lambda clean, a, b, share: (a + (1 - share) * b) * clean)
         patch.setattr(posing, "corrected", lambda denoised, *_: denoised)
-        assert exact.measured("ours", 30, 8.0, videos=1)["coarse"][0] > 2
+        assert exact.measured(ours.but(steps=30), shift=8.0, videos=1)["coarse"][0] > 2
     for name, without in (
         ("corrected", lambda denoised, *_: denoised),
         ("fade_in", lambda count: torch.zeros(count, 1, 1)),
     ):
         with monkeypatch.context() as patch:
             patch.setattr(posing, name, without)
-            assert worst_step(exact.measured("ours", 4, 5.0, videos=2)) > 1.9
+            assert worst_step(exact.measured(ours, videos=2)) > 1.9
+
+
+@pytest.mark.parametrize("kind", ["picture", "clean"])
+def test_a_trained_form_is_all_but_exact(kind):
+    """The ideal denoiser of these kinds is checked too: it must read the given frames, or the joins would jump."""
+    found = exact.measured(Method("queue", {"steps": 30, "cfg": 1.0}), kind, videos=2)
+    assert all(0.85 < strength < 1.15 and step < 1.25 for strength, step in found.values())
 
 
 def test_four_steps_from_a_picture_keep_the_subject_moving():
@@ -81,7 +90,6 @@ def test_text_to_video_weights_go_on_from_a_start_picture(preset, monkeypatch):
 
 def test_clean_frames_carry_a_model_that_was_trained_with_them():
     model, clip, vae = demo.load("per_frame")
-    model.model.__class__ = comfy.model_base.WAN22  # the host labels this class's kept frames as clean
     found = [story.measure(video) for story, video in begun((model, clip, vae), [Story.draw(3, 101)], 101)]
     means = dict(zip(MEASURES, torch.stack(found).mean(0).tolist(), strict=True))
     assert means["lost subject"] < 0.02 and means["colour drift"] < 0.05 and means["motion"] > 0.9
