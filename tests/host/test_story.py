@@ -2,6 +2,7 @@
 
 import re
 from contextlib import contextmanager
+from unittest import mock
 
 import comfy.model_patcher
 import pytest
@@ -9,6 +10,7 @@ import torch
 import vaes
 from comfy_extras import nodes_lt, nodes_lt_audio, nodes_minimax_h3, nodes_wan
 from comfyui_tiara.nodes import prompts, story
+from comfyui_tiara.tiara.attention import joint
 from comfyui_tiara.tiara.host.media import demo
 from drive import advanced, denoise, gap, ksample, long, node, parts, sample, stock, tracks, with_options
 from encoders import Rows
@@ -65,6 +67,13 @@ def listening(name, model):
         first = v[:, :, 0].flatten(1) if v.ndim == 4 else v[:, 0]
         return first[:, 0].view(-1, 1, 1).expand_as(out).clone() if inside else out
 
+    def attend_jointly(q, k, v, mask, grid, streams, *rest, original=joint.attend):
+        """No override serves several prompts in joint attention, so all but each text's first token is hidden."""
+        if inside:
+            mask = q.new_full((1, 1, 1, k.shape[2]), -torch.inf)
+            mask[..., [span.start for span in streams.spans]] = 0
+        return original(q, k, v, mask, grid, streams, *rest)
+
     def note(apply, call):
         calls.append([])
         out, shapes = apply(call["input"], call["timestep"], **call["c"]), call["c"].get("latent_shapes")
@@ -86,7 +95,8 @@ def listening(name, model):
     model = with_options(model, optimized_attention_override=override)
     model.set_model_unet_function_wrapper(note)
     try:
-        yield model, calls
+        with mock.patch.object(joint, "attend", attend_jointly):
+            yield model, calls
     finally:
         for handle in handles:
             handle.remove()
