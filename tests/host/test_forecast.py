@@ -7,6 +7,7 @@ from io import BytesIO
 
 import films
 import folder_paths
+import numpy as np
 import pytest
 from comfy_extras import nodes_custom_sampler, nodes_hunyuan
 from comfyui_tiara.nodes import costs, long_sampler, previews, samplers, story, takes
@@ -190,3 +191,11 @@ def test_a_request_that_is_too_large_is_refused_before_any_work(monkeypatch):
     assert not lane(graph)["windows"]
     with pytest.raises(ValueError, match="style is longer"):
         previews.script("a fox", fps=16, style="ink " * 50_000)
+
+
+def test_the_demo_models_stills_have_its_videos_colours(run):
+    script = "0s-1s: a red ball moves up on grass at noon"
+    ran = run("shared", graph_of(script))
+    video = films.loaded("shared")[2].decode(films.film("shared", script, steps=1).latent["samples"])
+    still = np.array(Image.open(BytesIO(pictures.still(ran, 0)))) / 255
+    assert still.mean((0, 1)) == pytest.approx(video[0, 0].mean((0, 1)).numpy(), abs=0.05)

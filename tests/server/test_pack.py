@@ -67,7 +67,9 @@ def test_panels_are_told_of_mistakes(server, route, body, named):
     assert named in server.request(f"/tiara/{route}", body)["error"]
 
 
-@pytest.mark.parametrize("body", [[], {"script": 5, "fps": 16}, {"script": "a", "fps": 16, "move": [7, "end", 1]}])
+@pytest.mark.parametrize(
+    "body", [[], {"script": 5, "fps": 16}, {"script": "a", "fps": 16, "move": [7, "end", 1, False]}]
+)
 def test_malformed_requests_are_refused(server, body):
     with pytest.raises(RuntimeError, match="malformed"):
         server.request("/tiara/script", body)
