@@ -5,6 +5,7 @@ import re
 import urllib.request
 
 import pytest
+from comfyui_tiara.tools.client import widget_names
 from comfyui_tiara.tools.sandbox import ROOT
 
 
@@ -52,6 +53,20 @@ def test_templates_are_tidy_and_show_every_node(ours):
             assert [model["url"].rpartition("/")[2] for model in node["properties"].get("models", [])] == files
         seen |= kinds
     assert ours.keys() - seen == {"TiARA_LoadTake"}  # which has nothing to open on a new install
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "workflows").glob("*.json")), ids=lambda path: path.stem)
+def test_a_templates_note_names_each_setting_that_is_not_the_default(ours, path):
+    nodes = json.loads(path.read_bytes())["nodes"]
+    note = " ".join(node["widgets_values"][0] for node in nodes if node["type"] == "MarkdownNote")
+    for node in (node for node in nodes if node["type"] in ours):
+        inputs = ours[node["type"]]["input"]
+        specs = inputs["required"] | inputs.get("optional", {})
+        for name, value in zip(widget_names(ours[node["type"]]), node["widgets_values"], strict=False):
+            if name not in ("", "script", "negative", "seed", "title", "second_title"):
+                options = specs[name][1]
+                default = options["default"] if "default" in options else options["options"][0]
+                assert value == default or f"`{name}`" in note, (node["type"], name)
 
 
 @pytest.mark.parametrize(
