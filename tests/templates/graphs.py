@@ -24,11 +24,13 @@ SIZES = {"width": WIDTH, "height": HEIGHT, "largest_size": WIDTH, "longer_size":
 SETTINGS = {
     "SaveVideo": {"format": "auto", "codec": "auto"},  # these two hold values of newer hosts
     "CreateVideo": {"bit_depth": 8},
-    "ImagePadForOutpaint": dict.fromkeys(["left", "top", "right", "bottom"], 16),
+    # Twice the size, so that scaling leaves no faint fringe, which a later window would get as plain grey
+    "ImagePadForOutpaint": {"left": WIDTH // 2, "right": WIDTH // 2, "top": HEIGHT // 2, "bottom": HEIGHT // 2},
     "WanCameraEmbedding": {"camera_pose": "Pan Left"},  # a still camera would show nothing
     "WanTrackToVideo": {"tracks": json.dumps([[{"x": x, "y": 30} for x in range(121)]])},  # inside the small picture
     "GenerateTracks": {"num_tracks": 1},  # where tracks meet, chance decides
 }
+ALL_FRAMES = 4096  # the most that Image From Batch takes
 LENGTHS = ("length", "frames_number", "video_frames", "num_frames")
 
 
@@ -145,7 +147,9 @@ def with_length(graph, frames):
     number = graph.add("PrimitiveInt", value=frames)
     for key in graph.upstream(graph.output):
         kind = graph.type(key)
-        for name in set(LENGTHS) & graph[key].keys() if kind not in OURS else ():
+        if kind in OURS or (kind == "ImageFromBatch" and graph[key]["length"] == ALL_FRAMES):
+            continue
+        for name in set(LENGTHS) & graph[key].keys():
             value = graph[key][name]
             if is_link(value) and kind != "ImageFromBatch":
                 graph.rewire(value, number)
@@ -184,6 +188,8 @@ def with_windows(graph, stages, clip, total):
 def with_records(graph, stages, name):
     """What to send to the server. Each stage's input and result are written under `name`."""
     graph = deepcopy(graph)
+    for key in graph.of(*OURS):
+        graph[key]["resume"] = False  # on stand-ins, two templates can be the same graph
     for index, stage in enumerate(stages):
         before = graph.add("Record", latent=graph[stage[0]]["latent_image"], name=f"{name} {index} before")
         graph[stage[0]]["latent_image"] = before
