@@ -31,6 +31,7 @@ def test_every_node_has_help_aliases_and_a_translation(server, ours):
             == {each for group in schema["input_order"].values() for each in group}
             - schema["input"].get("hidden", {}).keys()
         )
+        assert list(chinese[name]["outputs"]) == [str(index) for index in range(len(schema["output"]))]
         assert "模型翻译" in chinese[name]["description"]
 
 
