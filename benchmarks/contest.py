@@ -16,9 +16,9 @@ _ANCESTRAL = {"sampler": "euler_ancestral"}
 # A peer's settings, and the changes to them that `quality tune` tries.
 _KINDS: dict[str, tuple[str, dict[str, Any], list[dict[str, Any]]]] = {
     "context windows": ("windows", {"overlap": 12}, [{"schedule": "standard_static"}]),
-    "chain from the last frame": ("chain", {}, [{"match": 0.5}, {"match": 1.0}]),
-    "masked prefix": ("chain", {"prefix": 2}, [{"prefix": 1}, {"prefix": 3}, {"prefix": 5}]),
-    "fixed anchor": ("chain", {"prefix": 2, "anchor": True}, [{"prefix": 1}, {"prefix": 4}]),
+    "chain from the last frame": ("chain", {}, [{"match": 1.0}]),
+    "masked prefix": ("chain", {"prefix": 2}, [{"prefix": 3}, {"prefix": 4}]),
+    "fixed anchor": ("chain", {"prefix": 2, "anchor": True}, [{"prefix": 1}, {"prefix": 3}]),
 }
 
 
@@ -52,6 +52,8 @@ class Setting:
 
     def table(self, frames: int) -> dict[str, Trial]:
         methods, stories = {"ground truth": TRUTH} | self.methods, range(self.stories[frames == FORTY])
+        if frames == FORTY:  # these take most of the time, so the weakest peer makes none
+            del methods["context windows"]
         return {name: Trial(method, self.weights, frames, stories) for name, method in methods.items()}
 
     def tuning(self, method: Method) -> Trial:
@@ -62,7 +64,7 @@ SETTINGS = {
     "picture": Setting("From a picture, 4 steps at cfg 1", "image_to_video_4_steps", 4, 1.0, (36, 12), {
         "context windows": _ANCESTRAL,
         "chain from the last frame": {"match": 1.0} | _ANCESTRAL,
-        "fixed anchor": {"prefix": 1} | _ANCESTRAL,
+        "fixed anchor": _ANCESTRAL,
     }),
     "clean": Setting("Clean-frame weights, 8 steps at cfg 2", "per_frame", 8, 2.0, (24, 12), {}),
     "text": Setting("From text, 20 steps at cfg 2", "shared", 20, 2.0, (18, 6), {}),

@@ -19,7 +19,8 @@ from . import contest, judge
 from .host import node
 from .timing import heading, mean_and_error, row
 
-SETTINGS = {each.weights: (each.steps, each.cfg) for each in contest.SETTINGS.values()}
+SAMPLING = {each.weights: (each.steps, each.cfg) for each in contest.SETTINGS.values()}
+WEIGHTS = ("shared", "image_to_video_4_steps")
 STORIES, SEEDS = 8, 3
 CHANGE, FRAMES = 48, 97  # the second scene starts at 3 seconds of 6
 
@@ -51,7 +52,7 @@ class Studio:
         start = _picture(self.first) if self.weights.startswith("image") else None
         size = (world.SIDE, world.SIDE, world.FRAMES, self.batch)
         positive, negative, empty = WanImageToVideo.execute(positive, negative, self.vae, *size, start).args
-        steps, cfg = SETTINGS[self.weights]
+        steps, cfg = SAMPLING[self.weights]
         inputs = {"steps": steps, "cfg": cfg, "seed": self.seed, "length": frames, "vae": self.vae} | settings
         return node(
             self.sampler or QueueSampler,
@@ -98,7 +99,7 @@ def measure(weights: str, story: int) -> tuple[dict[str, list[float]], dict[str,
     x, y = (start + CHANGE * step for start, step in zip((first.x, first.y), world.ACTIONS[first.action], strict=True))
     arrived = replace(second, colour=first.colour, x=x, y=y)  # where the subject can be by then, in the new setting
     base = studio.sample(plain)
-    rough = studio.videos(studio.sample(both, steps=SETTINGS[weights][0] // 2))
+    rough = studio.videos(studio.sample(both, steps=SAMPLING[weights][0] // 2))
     small = torch.nn.functional.interpolate(torch.nn.functional.avg_pool3d(rough, (1, 2, 2)), scale_factor=(1, 2, 2))
     upscaled = {"samples": torch.cat([studio.vae.encode(video.movedim(0, -1) / 2 + 0.5) for video in small])}
     latents = {
@@ -193,19 +194,19 @@ def _sheet(videos: dict[str, Tensor], path: Path) -> None:
 def main(folder: str = "data/edits") -> None:
     logging.disable(logging.WARNING)
     Path(folder).mkdir(parents=True, exist_ok=True)
-    found: dict[str, dict[str, list[float]]] = {weights: defaultdict(list) for weights in SETTINGS}
-    for weights in reversed(SETTINGS):
+    found: dict[str, dict[str, list[float]]] = {weights: defaultdict(list) for weights in WEIGHTS}
+    for weights in reversed(WEIGHTS):
         for story in range(STORIES):
             values, videos = measure(weights, story)
             _sheet(videos, Path(folder, f"{weights} {story}.png"))
             for name, own in values.items():
                 found[weights][name] += own
-    heading(f"{STORIES * SEEDS} videos", *SETTINGS)
+    heading(f"{STORIES * SEEDS} videos", *WEIGHTS)
     for name in sorted(found["shared"]):
-        row(name, *("{:.3f} ± {:.3f}".format(*mean_and_error(torch.tensor(found[each][name]))) for each in SETTINGS))
+        row(name, *("{:.3f} ± {:.3f}".format(*mean_and_error(torch.tensor(found[each][name]))) for each in WEIGHTS))
     with tempfile.TemporaryDirectory() as output:
-        shares = [costs(weights, output) for weights in SETTINGS]
-    heading("Changed", *SETTINGS)
+        shares = [costs(weights, output) for weights in WEIGHTS]
+    heading("Changed", *WEIGHTS)
     for name in shares[0]:
         row(name, *(each[name] for each in shares))
 

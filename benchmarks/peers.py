@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .host import ksampler, node
+from .stories import TRANSITION
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def windows(task: Task, overlap: int, schedule: str = "standard_uniform", **sett
 
 
 def chain(task: Task, prefix: int = 0, anchor: bool = False, match: float = 0.0, **settings: Any) -> Tensor:
-    """Clip after clip, each with the prompt of its middle.
+    """Clip after clip. A new prompt takes over at the join that is nearest to the start of its transition.
 
     A clip starts on the last `prefix` latent frames, or with 0 on the last decoded frame, whose colours are matched at
     strength `match`. With `anchor`, the scene's first frame stands before those. A scene is a prompt's clips.
@@ -69,7 +70,8 @@ def chain(task: Task, prefix: int = 0, anchor: bool = False, match: float = 0.0,
         given = made[:, :, -prefix:] if prefix or not done else _last_frame(task.vae, made, first, match)
         if anchor and first is not None:
             given = torch.cat([first, given], 2)
-        index = min(length - 1, done + (task.window - given.shape[2]) // 2) * len(task.texts) // length
+        middle = done + (task.window - given.shape[2]) // 2
+        index = min(length - 1, middle + TRANSITION // 4) * len(task.texts) // length
         clip = _clip(task, task.texts[index], given, task.seed * length + done, settings)
         made = torch.cat([made, clip[:, :, given.shape[2] :]], 2)
         if first is None or index != scene:

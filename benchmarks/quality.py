@@ -3,6 +3,7 @@
 import argparse
 import os
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -40,17 +41,17 @@ def excess(results: Results, trial: Trial) -> Tensor:
 
 def tune(results: Results, setting: Setting, workers: int) -> None:
     """Prints the settings with the lowest geometric mean of the four excesses, on stories that are not reported."""
+    candidates = {peer: list(map(setting.tuning, setting.candidates(peer))) for peer in setting.peers}
+    results.complete([setting.tuning(contest.TRUTH), *chain(*candidates.values())], workers)
     heading(setting.title, "best settings")
-    for peer in setting.peers:
-        trials = list(map(setting.tuning, setting.candidates(peer)))
-        results.complete([setting.tuning(contest.TRUTH), *trials], workers)
+    for peer, trials in candidates.items():
         best = min(trials, key=lambda trial: float(excess(results, trial).clamp(5e-3, 10).log().sum()))
         row(peer, str(best.method.settings))
 
 
 def against_peers(results: Results, setting: Setting, table: dict[str, Trial]) -> None:
     heading("Excess over ground truth", OURS, "best peer", "", "ours less that peer")
-    peers = {peer: excess(results, table[peer]) for peer in setting.peers}
+    peers = {peer: excess(results, table[peer]) for peer in setting.peers if peer in table}
     for index, (name, own) in enumerate(zip(TARGETS, excess(results, table[OURS]).tolist(), strict=True)):
         best = min(peers, key=lambda peer: float(peers[peer][index]))
         row(
@@ -95,9 +96,10 @@ def main() -> None:
             results.complete(table.values(), chosen.workers)
             show(results, f"{setting.title}, {frames} frames", table)
             against_peers(results, setting, table)
-    for title, trials in contest.ABLATIONS.items() if "ablations" in parts and not chosen.tune else ():
-        results.complete(trials.values(), chosen.workers)
-        ablation(results, title, trials)
+    if "ablations" in parts and not chosen.tune:
+        results.complete([trial for table in contest.ABLATIONS.values() for trial in table.values()], chosen.workers)
+        for title, trials in contest.ABLATIONS.items():
+            ablation(results, title, trials)
 
 
 if __name__ == "__main__":

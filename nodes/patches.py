@@ -19,6 +19,7 @@ class Attention(io.ComfyNode):
             display_name="TiARA Attention",
             category=widgets.CATEGORY,
             description="Makes each frame draw on its neighbours, less so where there is motion.",
+            is_experimental=True,
             search_aliases=["temporal consistency", "flicker"],
             inputs=[
                 io.Model.Input("model", tooltip="A video model."),
@@ -90,6 +91,7 @@ class WindowFusion(io.ComfyNode):
             display_name="Window Fusion (FreeNoise)",
             category=widgets.CATEGORY,
             description="Runs the model once on the whole video, with only its attention in overlapping windows.",
+            is_experimental=True,
             search_aliases=["freenoise", "sliding window attention"],
             inputs=[
                 io.Model.Input("model", tooltip="A video model."),
@@ -119,6 +121,7 @@ class RandomizedBlending(io.ComfyNode):
             display_name="Randomized Blending",
             category=widgets.CATEGORY,
             description="Context windows that meet at a new random frame on every step, for refining a long video with a KSampler.",
+            is_experimental=True,
             search_aliases=["streamingt2v", "refine long video"],
             inputs=[
                 io.Model.Input("model", tooltip="A video model."),

@@ -57,8 +57,9 @@ def _shared_options(eta: Any) -> list[Any]:
 
 
 def _schema(
-    node_id: str, name: str, alias: str, description: str, main: list[Any], eta: Any, options: list[Any]
-) -> io.Schema:
+    node_id: str, name: str, alias: str, description: str, main: list[Any], eta: Any, options: list[Any],
+    is_experimental: bool = False,
+) -> io.Schema:  # fmt: skip
     return io.Schema(
         node_id=node_id,
         display_name=name,
@@ -68,6 +69,7 @@ def _schema(
         inputs=[*main, *_shared_options(eta), *options],
         outputs=[io.Latent.Output(tooltip="The whole video, for Decode Long or Redo.")],
         hidden=[io.Hidden.dynprompt, io.Hidden.unique_id],
+        is_experimental=is_experimental,
     )
 
 
@@ -239,11 +241,11 @@ class HistorySampler(io.ComfyNode):
                 ),
                 io.Float.Input(
                     "history_scale",
-                    default=1.5,
+                    default=1.0,
                     min=1.0,
                     max=20.0,
                     step=0.1,
-                    tooltip="Strength of the history guidance, apart from cfg. 1 is off.",
+                    tooltip="Strength of the history guidance, apart from cfg. 1 is off, and the paper uses about 1.5.",
                 ),
             ],
             widgets.number("eta", 0.0, 0.0, 1.0, ETA_TIP),
@@ -276,6 +278,7 @@ class HistorySampler(io.ComfyNode):
                     tooltip="The video frame or time of each keyframe, such as 0, 80, 10s. Empty spreads them up to the last frame.",
                 ),
             ],
+            is_experimental=True,
         )
 
     @classmethod

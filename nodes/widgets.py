@@ -118,7 +118,7 @@ def memory() -> Any:
     return choice(
         "memory",
         ["auto", "characters", "off"],
-        "auto holds each scene's colours, and brings a subject back after a --cut. characters leaves the colours free, for light that changes slowly inside one scene.",
+        "auto holds each scene's colours, and brings a subject back after a --cut. characters leaves the colours free, for light that changes slowly inside one scene. The fifo and miga presets have no memory.",
     )
 
 

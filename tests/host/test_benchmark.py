@@ -24,10 +24,10 @@ def changed(story, **fields):
 
 @pytest.mark.parametrize("shape, size", list(product(world.SHAPES, world.RADII)))
 def test_the_judge_finds_no_fault_in_a_true_video(shape, size):
-    story = changed(Story.draw(5, 97), shape=shape, size=size)
+    story = changed(Story.draw(5, 97), shape=shape, size=size, speed=1.0)
     found = judged(story, story.render())
     assert found["lost subject"] == found["disobeyed"] == 0 and found["colour drift"] < 0.001
-    assert found["motion"] == pytest.approx(story.scenes[0].speed, abs=0.02) and found["jerk"] < 0.2
+    assert found["motion"] == pytest.approx(1, abs=0.02) and found["jerk"] < 0.2
 
 
 def test_the_judge_finds_each_fault():

@@ -52,7 +52,7 @@ def test_it_does_no_harm_with_an_exact_denoiser(kind):
 def test_the_demo_subject_keeps_its_colour_while_night_falls():
     def measured(memory):
         setting = contest.SETTINGS["picture"]
-        jobs = trials.Trial(setting.ours.but(memory=memory), setting.weights, 293, range(1001, 1013, 2), 1).jobs()
+        jobs = trials.Trial(setting.ours.but(memory=memory), setting.weights, 293, range(1001, 1025, 2), 1).jobs()
         rows = [trials.run_job(job)[1] for job in jobs]
         return {name: float(torch.tensor([row[name] for row in rows]).mean()) for name in rows[0]}
 

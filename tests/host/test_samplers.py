@@ -296,3 +296,12 @@ def test_the_cost_shown_is_the_cost_of_the_run(cfg, settings):
     model, calls = watched(CASE.model)
     sample(model, CASE.latent(20), PROMPT, NEGATIVE, cfg=cfg, **settings, **HISTORY if "scheme" in settings else {})
     assert previews.cost(77, 4, 21, 4, cfg, **settings)["passes"] == sum(len(call["input"]) for call in calls)
+
+
+def test_tail_correlation_turns_off_the_fresh_noise_that_would_wash_it_out():
+    def made(**settings):
+        return sample(CASE.model, CASE.latent(9) * 0, PROMPT, PROMPT, preset="fifo", window=17, **settings)
+
+    assert torch.equal(made(), made(eta=1.0))
+    assert torch.equal(made(tail_correlation=0.5), made(tail_correlation=0.5, eta=0.0))
+    assert not torch.equal(made(tail_correlation=0.5), made(eta=0.0))

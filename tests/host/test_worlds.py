@@ -73,7 +73,8 @@ def begun(weights, stories, frames, **settings):
 
 def breaks(**settings):
     """Of 32 videos. No prompt names the colour or the place, so only the picture can give them."""
-    stories, count = [Story.draw(seed, 29) for seed in range(3, 51, 6)], 0
+    drawn, count = [Story.draw(seed, 29) for seed in range(3, 51, 6)], 0
+    stories = [replace(each, scenes=(replace(each.scenes[0], own_colour=None, marking=None),)) for each in drawn]
     for story, video in begun(demo.load(), stories, 29, **settings):
         seen = judge.read(video[:, :9])
         count += seen.colour[8] != story.scenes[0].colour or float(seen.velocity.norm(dim=1).max()) > 6
@@ -97,7 +98,7 @@ def test_clean_frames_carry_a_model_that_was_trained_with_them():
 
 def test_the_history_sampler_goes_on_from_each_keyframe():
     model, clip, vae = demo.load("per_frame")
-    scene = replace(Story.draw(1, 29).scenes[0], action="stands still")
+    scene = replace(Story.draw(1, 29).scenes[0], action="stands still", own_colour=None, marking=None)
     pictures = [
         replace(scene, colour=colour).render()[:, :1].movedim(0, -1) / 2 + 0.5 for colour in ("red", "blue", "blue")
     ]
