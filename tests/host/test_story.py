@@ -12,8 +12,10 @@ from comfy_extras import nodes_lt, nodes_lt_audio, nodes_minimax_h3, nodes_wan
 from comfyui_tiara.nodes import prompts, story
 from comfyui_tiara.tiara.attention import joint
 from comfyui_tiara.tiara.host.media import demo
+from comfyui_tiara.tiara.sampling import posing
 from drive import advanced, denoise, gap, ksample, long, node, parts, sample, stock, tracks, with_options
 from encoders import Rows
+from films import film
 from kinds import KINDS
 from official import prompts_of
 from tiny import CASES
@@ -307,3 +309,14 @@ def test_no_usual_path_loads_the_model_again(monkeypatch):
     assert copies
     with pytest.raises(ValueError, match="MODEL that comes out of Story"):
         ksample(model, latent, positive)
+
+
+def test_a_posed_context_is_not_carried_into_the_window_after_a_change(monkeypatch):
+    """The correction would keep what is left of the old scene for good."""
+    corrected = []
+    monkeypatch.setattr(posing, "corrected", lambda denoised, *_: corrected.append(1) or denoised)
+    plain = film("wan", "0s-16s: a fox", saves=False, steps=1)
+    assert len(corrected) == len(plain.calls) - 1
+    corrected.clear()
+    film("wan", "0s-6s: a fox\n6.5s-16s: an owl", saves=False, steps=1)
+    assert len(corrected) == len(plain.calls) - 3

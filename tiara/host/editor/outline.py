@@ -129,7 +129,7 @@ class Outline:
         window, shot = step.window, step.shot
         return [
             (window.frames[0] - shot.frames.start, [role.name for role in window.roles], window.anchors),
-            (step.setting.seed, step.setting.loras, step.is_staging, step.follows_kept),
+            (step.setting.seed, step.setting.loras, step.is_staging, step.follows_kept, step.follows_change),
             (
                 shot.number,
                 shot.lead,

@@ -219,5 +219,5 @@ class ClipSampler:
         ]
         past = clip.past[:, :, -max(PAST_READ, form.window) :], clip.past[:, :, :1], clip.past_sound
         window = replace(clip.window, frames=(), roles=()), [role.name for role in clip.window.roles], clip.opens
-        ends = clip.ending, clip.start_picture, clip.step.follows_kept
+        ends = clip.ending, clip.start_picture, clip.step.follows_kept, form.fades and clip.step.follows_change
         return [conds, clip.tracks(), past, window, ends, [each.sigmas for each in self.job.experts], form.constants()]

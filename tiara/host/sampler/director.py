@@ -155,6 +155,10 @@ class Director:
                 settings.append(Setting(frame, own.seed, own.loras))
         return settings
 
+    def scene_starts(self) -> list[int]:
+        """The first latent frame of each hold."""
+        return [self.grid.latents_for(hold.start + 1) for hold in self.holds]
+
     def in_transitions(self) -> set[int]:
         """The latent frames that blend two prompts."""
         return {

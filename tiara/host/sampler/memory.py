@@ -19,8 +19,7 @@ RECENT = 3  # latent frames at a window's end, on which its drift is measured
 
 class Memory:
     def __init__(self, job: Job, director: Director) -> None:
-        self.job, grid, self.unsettled = job, job.family.grid, director.in_transitions()
-        self.starts = [grid.latents_for(hold.start + 1) for hold in director.holds]
+        self.job, self.starts, self.unsettled = job, director.scene_starts(), director.in_transitions()
         self.factors = torch.tensor(job.latent_format.latent_rgb_factors) / 2  # to colours from 0 to 1
         self.bias = (torch.tensor(job.latent_format.latent_rgb_factors_bias or [0.0] * 3) + 1) / 2
         self.inverse = torch.linalg.pinv(self.factors)

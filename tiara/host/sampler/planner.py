@@ -26,7 +26,16 @@ class Planner:
     def steps(self, director: Director) -> list[Step]:
         # A lone picture from the middle of a transition can have a blurred subject, and the next window would lose it.
         unsettled = director.in_transitions() if self.needs_picture else set()
-        return list(director.steps(replace(self.blocks, unsettled=unsettled), self.ahead, self.has_ending))
+        steps = director.steps(replace(self.blocks, unsettled=unsettled), self.ahead, self.has_ending)
+        starts, stride = set(director.scene_starts()[1:]), self.blocks.window - self.blocks.overlap
+
+        def follows_change(step: Step) -> bool:
+            first = step.window.frames[0]
+            return not starts.isdisjoint(
+                range(max(first - stride, step.shot.frames.start + step.shot.lead) + 1, first + 1)
+            )
+
+        return [replace(step, follows_change=follows_change(step)) for step in steps]
 
     def video(self, director: Director, steps: list[Step]) -> Video:
         """A line of dialogue may go to each window's stretch, and to those that are there already."""

@@ -58,6 +58,7 @@ class Step:
     has_ending: bool = False  # whether it ends on an end picture, or on frames that are kept
     follows_kept: bool = False  # whether its context is to stay exactly as it is
     is_staging: bool = False
+    follows_change: bool = False  # whether its context was made while the prompt changed
 
     @property
     def shown(self) -> range:

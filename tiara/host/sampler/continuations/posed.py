@@ -95,8 +95,8 @@ class PosedFrames(Continuation):
                 options = with_context(options, hidden_from_negative=clip.layout.to_host([hidden]))
             denoised = clip.layout.from_host(executor(clip.layout.to_host([shown]), sigma, options, *args))[0]
             for side in sides:
-                # Where the prompt changes, the correction would carry the old scene into the new one.
-                if side.is_kept or not _changes_prompt(context_of(guider.model_options)):
+                # While the prompt changes, and just after, the correction would carry the old scene into the new one.
+                if side.is_kept or not (clip.step.follows_change or _changes_prompt(context_of(guider.model_options))):
                     denoised = side.turned(
                         posing.corrected(side.turned(denoised), side.frames.to(x), steps, is_last and not side.is_kept)
                     )
