@@ -66,7 +66,12 @@ SETTINGS = {
         "chain from the last frame": {"match": 1.0} | _ANCESTRAL,
         "fixed anchor": _ANCESTRAL,
     }),
-    "clean": Setting("Clean-frame weights, 8 steps at cfg 2", "per_frame", 8, 2.0, (24, 12), {}),
+    "clean": Setting("Clean-frame weights, 8 steps at cfg 2", "per_frame", 8, 2.0, (24, 12), {
+        "context windows": {"schedule": "standard_static"},
+        "chain from the last frame": {"match": 1.0} | _ANCESTRAL,
+        "masked prefix": {"prefix": 4},
+        "fixed anchor": {"prefix": 3},
+    }),
     "text": Setting("From text, 20 steps at cfg 2", "shared", 20, 2.0, (18, 6), {}),
 }  # fmt: skip
 

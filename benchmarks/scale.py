@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from .host import node, random_wan
+from .host import ksampler, node, random_wan
 from .timing import best_of, heading, row
 
 MEGABYTE = 2**20
@@ -42,6 +42,30 @@ def sample(frames: int, preset: str) -> tuple[float, ...]:
 
 
 @torch.inference_mode()
+def own_time(kind: str) -> tuple[float, ...]:
+    """Milliseconds for each window of 4 steps, on a network that does nothing: stock clips, and what our sampler adds."""
+    from node_helpers import conditioning_set_values
+
+    from ..nodes import samplers
+
+    model = random_wan(
+        dim=24, ffn_dim=24, num_heads=2, num_layers=0, text_dim=16, in_dim=36 if kind == "picture" else 16
+    )
+    model.model.diffusion_model.forward = lambda x, *_, **__: x[:, :16]
+    clip, text, windows = {"samples": torch.zeros(1, 16, 21, 60, 104)}, [[torch.randn(1, 8, 16), {}]], 6
+    if kind == "picture":
+        mask = (torch.arange(21) > 0).float().view(1, 1, -1, 1, 1).expand(-1, -1, -1, 60, 104)
+        text = conditioning_set_values(text, {"concat_latent_image": clip["samples"], "concat_mask": mask})
+    ours = partial(
+        node, samplers.QueueSampler, model=model, positive=text, negative=text, latent_image=clip, steps=4, cfg=1.0,
+        length=81 + (windows - 1) * (80 if kind == "picture" else 56),
+    )  # fmt: skip
+    clips = [partial(ksampler, model, text, text, clip, seed, 4, 1.0) for seed in range(windows)]
+    stock, held, free = best_of(4, [lambda: [run() for run in clips], ours, partial(ours, memory="off")])
+    return tuple(1000 * seconds / windows for seconds in (stock, held - stock, held - free))
+
+
+@torch.inference_mode()
 def decode(frames: int) -> tuple[float, ...]:
     from ..nodes import video
     from ..tiara.host.media import demo
@@ -61,6 +85,9 @@ def alone(function: Any, *arguments: Any) -> Any:
 def main() -> None:
     from ..tiara.prompts.script import parse
 
+    heading("A window of 81 frames at 832 x 480", "a stock clip, ms", "our sampler adds, ms", "of which memory, ms")
+    for kind in ("picture", "text"):
+        row(f"from {kind}", *alone(own_time, kind))
     heading(
         "Queue at 832 x 480, 8 steps",
         "ms per frame",

@@ -79,8 +79,8 @@ def widget_names(schema: dict[str, Any], values: Sequence[Any] = ()) -> list[str
 
     def add(inputs: dict[str, Any], prefix: str) -> None:
         for name, spec in (inputs.get("required", {}) | inputs.get("optional", {})).items():
-            kind, options = [*spec, {}][:2]
-            kind = options.get("widgetType", kind)
+            options = spec[1] if len(spec) > 1 else {}
+            kind = options.get("widgetType", spec[0])
             is_widget = isinstance(kind, list) or kind in ("INT", "FLOAT", "STRING", "BOOLEAN") or "COMBO" in kind
             if not is_widget or options.get("forceInput"):
                 continue

@@ -277,6 +277,7 @@ def test_multi_gpu_threads(monkeypatch):
 def test_notices_show_the_users_text_as_text(monkeypatch):
     sent = []
     instance = SimpleNamespace(client_id="client", send_progress_text=lambda text, *_: sent.append(text))
+    instance.prompt_queue = SimpleNamespace(get_current_queue_volatile=lambda: ([], []))
     monkeypatch.setitem(sys.modules, "server", SimpleNamespace(PromptServer=SimpleNamespace(instance=instance)))
     with CurrentNodeContext("prompt", "7"):
         report.notify(["<img src=x onerror=alert(1)>"])

@@ -44,7 +44,7 @@ def test_the_demo_follows_its_script(server):
 def test_a_pasted_story_drives_the_stock_sampler(server):
     graph = server.graph(DEMO)
     inputs_of(graph, "TiARA_PromptSplit")["script"] = (
-        "{“0”: “At noon, a red box stands still on grass”,\r\n“24”: “a red box stands still on grass at night <hypernet:x:1>”}"
+        "{“0”: “At noon, a red box moves left on grass”,\r\n“18”: “a red box moves right on grass at noon <hypernet:x:1>”}"
     )
     inputs_of(graph, "TiARA_PromptSplit")["transition"] = 0.5
     inputs_of(graph, "EmptyHunyuanLatentVideo")["length"] = 29
@@ -58,7 +58,7 @@ def test_a_pasted_story_drives_the_stock_sampler(server):
     )
     outputs = server.run(graph)
     seen = judge.read(torch.nn.functional.avg_pool2d(pixels(server.video(outputs)).permute(3, 0, 1, 2) / 127.5 - 1, 4))
-    assert (seen.time[0], seen.time[-1]) == ("at noon", "at night")
+    assert seen.velocity[:8, 0].mean() < -0.3 and seen.velocity[-8:, 0].mean() > 0.3
     assert "no hypernetworks" in json.dumps(outputs)
 
 
@@ -127,6 +127,7 @@ def test_each_edit_of_a_film_costs_only_what_it_changed(tmp_path):
             "\n".join(lines),
             "20s-23s",
         )
+        inputs_of(graph, "TiARA_DecodeLong")["crf"] = 0
         if not redo:
             inputs_of(graph, "TiARA_DecodeLong")["samples"] = inputs_of(graph, "TiARA_Redo")["samples"]
         return graph
