@@ -26,6 +26,7 @@ PINS = [
     "torchvision==0.29.1",
     "transformers==5.27.1",
     "pytest==9.2.0",
+    "pytest-xdist==3.9.0",
     "hypothesis==6.179.0",
     "ruff==0.17.8",
     "mypy==2.5.0",
@@ -36,7 +37,6 @@ PINS = [
 INSTALLERS = ["comfy-cli==1.23.0", "comfyui_manager==4.2.2", "aiohttp", "pyyaml"]  # Manager expects the last two
 NEWEST_FRONT_END = "comfyui-frontend-package==1.62.4"  # the panels are tested on it, and on the one that ComfyUI pins
 TYPESCRIPT = "typescript@7.1.2"
-XDIST = ["pytest-xdist==3.9.0", "execnet==2.1.2"]
 
 
 def comfyui() -> Path:
@@ -116,21 +116,11 @@ def installers() -> Path:
     return python
 
 
-def _apart(name: str, *pins: str) -> Path:
-    """A folder with these packages alone."""
-    folder = SANDBOX / name
-    _fill(folder, str(pins), [PYTHON, "-m", "pip", "install", "-q", "--no-deps", "--target", folder, *pins])
-    return folder
-
-
 def newest_front_end() -> Path:
     """For ComfyUI's --front-end-root."""
-    return _apart("front_end", NEWEST_FRONT_END) / "comfyui_frontend_package" / "static"
-
-
-def xdist() -> Path:
-    """For PYTHONPATH."""
-    return _apart("xdist", *XDIST)
+    folder = SANDBOX / "front_end"
+    _fill(folder, NEWEST_FRONT_END, [PYTHON, "-m", "pip", "install", "-q", "--target", folder, NEWEST_FRONT_END])
+    return folder / "comfyui_frontend_package" / "static"
 
 
 def _apt(*packages: str) -> None:

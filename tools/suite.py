@@ -33,9 +33,8 @@ def _lint() -> dict[str, bool]:
 
 def _in_parallel(arguments: list[str | Path]) -> bool:
     """Each process takes the next file when it is free, and has one thread."""
-    path = os.pathsep.join([sandbox.environment()["PYTHONPATH"], str(sandbox.xdist())])
     options = ("-n", str(PROCESSES), "--dist", "loadfile", "--no-loadscope-reorder")
-    return _call(PYTHON, "-m", "pytest", *options, *arguments, PYTHONPATH=path, OMP_NUM_THREADS="1")
+    return _call(PYTHON, "-m", "pytest", *options, *arguments, OMP_NUM_THREADS="1")
 
 
 def _chosen(arguments: list[str]) -> bool:
