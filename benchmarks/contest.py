@@ -72,7 +72,12 @@ SETTINGS = {
         "masked prefix": {"prefix": 4},
         "fixed anchor": {"prefix": 3},
     }),
-    "text": Setting("From text, 20 steps at cfg 2", "shared", 20, 2.0, (18, 6), {}),
+    "text": Setting("From text, 20 steps at cfg 2", "shared", 20, 2.0, (18, 6), {
+        "context windows": _ANCESTRAL,
+        "chain from the last frame": _ANCESTRAL,
+        "masked prefix": {"prefix": 3} | _ANCESTRAL,
+        "fixed anchor": {"prefix": 1} | _ANCESTRAL,
+    }),
 }  # fmt: skip
 
 

@@ -46,7 +46,7 @@ def test_the_same_colours_and_new_ones_stay():
     assert (restored(later, later, day) - later).abs().max() < 0.02
 
 
-def test_across_scenes_only_accents_are_taken_back():
+def test_in_another_setting_only_accents_are_taken_back():
     recent = scene((SKY - 0.08, 600), (GRASS + 0.06, 350), (COAT + torch.tensor([0, 0.12, 0]), 50))
     found = restored(recent, recent, scene((SKY, 600), (GRASS, 350), (COAT, 50)), accents_only=True)
     assert (found - recent)[:950].abs().max() < 0.02 and (found[950:].mean(0) - COAT).abs().max() < 0.02

@@ -1,4 +1,4 @@
-"""Holds each scene to the colours with which it began, and hands its accents on to the next.
+"""Holds each scene to the colours with which it began, and a subject that comes back after a cut to its own.
 
 Colours are read from the latent, and written to it, by the host's own preview factors. So no VAE is loaded.
 """
@@ -24,19 +24,17 @@ class Memory:
         self.bias = (torch.tensor(job.latent_format.latent_rgb_factors_bias or [0.0] * 3) + 1) / 2
         self.inverse = torch.linalg.pinv(self.factors)
 
-    def _remembered(self, step: Step) -> tuple[range, bool]:
-        """The first latent frames of the scene in which a window ends, or until they exist, of a scene before it in its
-        shot. And whether they are its own scene's."""
+    def _remembered(self, step: Step) -> range:
+        """The first latent frames of the scene in which a window ends, as far as they were made before it."""
         last, job = step.window.written[-1], self.job
-        scene = max(0, bisect_right(self.starts, last) - 1)
+        if last in self.unsettled:
+            return range(0)
         # A clip's first frames are of another kind. Of a start_latent, only the end is known to be this scene.
-        earliest = max(step.shot.frames.start + job.family.grid.clip_latents(1), job.timeline.given - job.window)
-        for own in range(scene, -1, -1):
-            is_first = not own or self.starts[own] <= earliest + 1
-            start = earliest if is_first else self.starts[own] + job.window // 2  # models follow a new prompt late
-            if frames := range(start, min(start + job.window, step.shown.start)):
-                return frames, own == scene and last not in self.unsettled
-        return range(0), False
+        start = max(step.shot.frames.start + job.family.grid.clip_latents(1), job.timeline.given - job.window)
+        scene = bisect_right(self.starts, last) - 1
+        if scene > 0 and self.starts[scene] > start + 1:
+            start = self.starts[scene] + job.window // 2  # models follow a new prompt late
+        return range(start, min(start + job.window, step.shown.start))
 
     def _colours(self, latents: Tensor) -> Tensor:
         """[batch, frames, spots, 3], from latents in the model's space."""
@@ -48,15 +46,15 @@ class Memory:
         `recalled` is the picture from which a cut brings back its subject.
         """
         video, space, written = self.job.timeline.video, self.job.latent_format, clip.window.written
-        frames, is_same_scene = self._remembered(clip.step)
-        remembered = video.samples[:, :, frames.start : frames.stop] if frames else recalled
+        frames = self._remembered(clip.step)
+        remembered = video.samples[:, :, frames.start : frames.stop] if frames else recalled if clip.opens else None
         if remembered is None or clip.step.has_ending or (video[written[0] : written[-1] + 1].full_mask() != 1).any():
             return made
         start = len(clip.references) + clip.window.frames.index(written[0])
         latents = space.process_in(made[:, :, start : start + len(written)])
         memories = self._colours(space.process_in(remembered)).expand(len(made), -1, -1, -1)
         changes = [
-            palette.restored(own, own[-RECENT:], memory, accents_only=not is_same_scene) - own
+            palette.restored(own, own[-RECENT:], memory, accents_only=not frames) - own
             for own, memory in zip(self._colours(latents), memories, strict=True)
         ]
         shares = (torch.arange(1, len(written) + 1) / max(1, len(written) - RECENT // 2)).clamp_max(1).view(-1, 1, 1)
