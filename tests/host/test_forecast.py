@@ -107,6 +107,17 @@ def test_each_edit_reuses_what_was_forecast(run, name, settings):
         saved |= set(ran.keys)
 
 
+@pytest.mark.parametrize("name", ["wan", "wan22_i2v", "ltx2", "minimax"])
+def test_a_shot_is_forecast_to_follow_the_first_appearance_of_its_subject(run, name):
+    script = "0s: a fox runs\n2s: an owl flies --cut\n4s: a cat sits --cut\n6s-8s: the owl sleeps --cut"
+    saved = set(run(name, graph_of(script)).keys)
+    for old, scenes in (("flies", ["reused", "new", "reused", "new"]), ("sits", ["reused", "reused", "new", "reused"])):
+        graph = graph_of(script.replace(old, f"{old} --seed 3"))
+        forecast, ran = lane(graph), run(name, graph)
+        reused = [key in saved for own, key in zip(ran.stretches, ran.keys, strict=True) if own]
+        assert forecast["scenes"] == scenes and [window[2] == "reused" for window in forecast["windows"]] == reused
+
+
 SHORT = "0s: a red ball\n4s-5s: a box --cut"
 GUIDED = {"model": ["story", 0], "positive": ["story", 1], "cfg": 1}
 

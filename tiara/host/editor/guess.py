@@ -195,7 +195,8 @@ class Sampler:
         overlap = min(overlap, 4 if family is LTX_VIDEO else 7 if family is MINIMAX_H3 else overlap)
         if (context := self.value("context") or -1) > 0:
             overlap = family.grid.latents_in(context)
-        planner = Planner(Blocks(window, overlap, family.grid.period), 1, False, starts_on_picture, False)
+        blocks, recalls = Blocks(window, overlap, family.grid.period), self.value("memory") != "off"
+        planner = Planner(blocks, 1, False, starts_on_picture, False, starts_on_picture, recalls)
         marks = {}
         if self._kind(chain[0]) == "TiARA_Redo" and (ranges := self.value("ranges", chain[0])):
             marks[REDO] = Redo(read_ranges(ranges, "ranges"), self.value("fps", chain[0]) or 0, 1.0)
