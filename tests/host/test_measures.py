@@ -55,7 +55,7 @@ def test_images_and_videos_agree_and_nothing_is_downloaded(tmp_path, monkeypatch
     file = InputImpl.VideoFromFile(str(tmp_path / "a.mp4"))
     found = measure(images=images, second_video=video)
     assert found.pop("second") == found
-    assert found["motion"] == pytest.approx(1, abs=0.25)
+    assert found["motion"] == pytest.approx(Story.draw(0, 11).scenes[0].speed, abs=0.25)
     assert set(found["stand_ins"]) == {"motion", "motion_smoothness", "warping_error"}
     assert len(found["not_measured"]) == 5
     for each in (file, file.as_trimmed(0.5, 1.0)):

@@ -50,7 +50,7 @@ def test_five_minutes_have_no_slip(name, clip, fps):
     model = kind.case.model.clone()
     model.set_model_unet_function_wrapper(clock)
     prompt, latent = empty(name, clip, fps)
-    made = tracks(long(parts(model, prompt, steps=1), latent, length=round(300 * fps)))
+    made = tracks(long(parts(model, prompt, steps=1), latent, length=round(300 * fps), memory="off"))
     frames = kind.frames(made[0].shape[2])
     assert [track.shape for track in made] == [track.shape for track in tracks(empty(name, frames, fps)[1])]
     starts = []

@@ -20,7 +20,7 @@ _CENTRES = (torch.arange(BINS) + 0.5) / BINS
 
 def _local_means(colours: Tensor, near: Tensor) -> tuple[Tensor, Tensor]:
     """For each bin: the share of the colours that are near it, and their mean."""
-    colours = colours.reshape(-1, 3)
+    colours = colours.reshape(-1, 3).clamp(-0.5, 1.5)  # a wild value in an outer bin would drag its mean along
     red, green, blue = (colours * BINS).long().clamp_(0, BINS - 1).T
     sums = torch.zeros(BINS**3, 4)
     sums.index_add_(0, (red * BINS + green) * BINS + blue, torch.nn.functional.pad(colours, (0, 1), value=1))
