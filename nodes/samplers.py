@@ -241,11 +241,11 @@ class HistorySampler(io.ComfyNode):
                 ),
                 io.Float.Input(
                     "history_scale",
-                    default=1.0,
+                    default=1.5,
                     min=1.0,
                     max=20.0,
                     step=0.1,
-                    tooltip="Strength of the history guidance, apart from cfg. 1 is off, and the paper uses about 1.5.",
+                    tooltip="Strength of the history guidance, apart from cfg. 1 is off.",
                 ),
             ],
             widgets.number("eta", 0.0, 0.0, 1.0, ETA_TIP),

@@ -51,7 +51,7 @@ SAMPLERS = {
     "queue": sample,
     "fifo": lambda *args, **kwargs: sample(*args, preset="fifo", **kwargs),
     "miga": lambda *args, **kwargs: sample(*args, preset="miga", **kwargs),
-    "history": lambda *args, **kwargs: sample(*args, kind=samplers.HistorySampler, history_scale=1.5, **kwargs),
+    "history": lambda *args, **kwargs: sample(*args, kind=samplers.HistorySampler, **kwargs),
 }
 
 

@@ -174,7 +174,7 @@ def test_each_frame_gets_its_own_level(name, guided):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"preset": "default"}, {"preset": "fifo"}, {"preset": "miga"}, {"kind": samplers.HistorySampler, "history_scale": 1.5}],
+    [{"preset": "default"}, {"preset": "fifo"}, {"preset": "miga"}, {"kind": samplers.HistorySampler}],
     ids=["default", "fifo", "miga", "history"],
 )
 @cases({"ltx_guided"})  # its guide is made by hand; the templates have real ones

@@ -11,7 +11,7 @@ from tiny import CASES, randomise
 
 CASE = CASES["wan"]
 PROMPT, NEGATIVE = CASE.prompt(1), CASE.prompt(2)
-HISTORY = {"kind": samplers.HistorySampler, "history_scale": 1.5}
+HISTORY = {"kind": samplers.HistorySampler}
 plans = pytest.mark.parametrize(
     "plan",
     [{"preset": "default"}, {"preset": "fifo"}, {"preset": "miga"}, HISTORY],
