@@ -14,6 +14,7 @@ from ..tiara.host.editor.forecast import NextRun
 from ..tiara.host.editor.guess import Sampler
 from ..tiara.host.editor.outline import video_frames
 from ..tiara.prompts import timeline
+from ..tiara.prompts.cast import characters
 from ..tiara.prompts.lines import Line, ScriptError
 from ..tiara.prompts.schedule import Schedule
 from ..tiara.prompts.script import Hold, Script, component_names, parse
@@ -49,7 +50,7 @@ def script(script: str, move: Any = None, reroll: Any = None, **settings: Any) -
 
 
 def _scenes(script: Script) -> list[dict[str, Any]]:
-    holds, names = script.holds, timeline.characters(script)
+    holds, names = script.holds, characters(script)
     return [
         {
             "start": hold.start,

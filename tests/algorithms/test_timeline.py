@@ -2,8 +2,9 @@ from dataclasses import replace
 from functools import partial
 
 import pytest
+from comfyui_tiara.tiara.prompts.cast import characters
 from comfyui_tiara.tiara.prompts.script import parse
-from comfyui_tiara.tiara.prompts.timeline import characters, joined, limits, moved, reseed, retime
+from comfyui_tiara.tiara.prompts.timeline import joined, limits, moved, reseed, retime
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

@@ -1,24 +1,21 @@
 """The timeline's edits of a script. Each changes as little of its text as it can, and is checked by reading it again."""
 
 import re
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 
-from .inline import Characters
 from .items import key_of
 from .keys import SPAN, fold
-from .lines import ScriptError, contents
-from .reader import MAX_EXPANDED, read
+from .lines import ScriptError
+from .reader import read
 from .script import MAX_FRAME, Hold, Script
 from .split import write_flags
 
 _BREAK = r"(\r\n?|[\n\u2028\u2029])"
 _SEED = re.compile(r"(?<!-)--seed[ =:]*[0-9]+", re.I)
 MAX_TRIED = 24  # places for a seed
-MAX_CHARACTERS = 100  # that are shown
 
 Parse = Callable[[str], Script]  # with the node's settings
 
@@ -134,23 +131,3 @@ def reseed(script: Script, parse: Parse, index: int, seed: int) -> str:
                 yield "".join([*pieces[:place], line[:start], flag, line[end:], *pieces[place + 1 :]])
 
     return _first_that_reads(replace(script, prompts=tuple(prompts)), parse, islice(attempts(), MAX_TRIED))
-
-
-def characters(script: Script) -> list[list[str]]:
-    """For each scene, the @names whose descriptions it holds."""
-    defined = Characters(MAX_EXPANDED)
-    deque(defined.without_definitions(contents(script.typed, [])), maxlen=0)
-
-    def bare(text: str) -> str:
-        return re.sub(r"\$\w+:|[\s$]", "", text)
-
-    longest_first = sorted(((bare(text), name) for name, text in defined.texts.items()), key=lambda own: -len(own[0]))
-    found: list[list[str]] = []
-    for prompt in script.prompts:
-        text = bare(prompt.text)
-        found.append([])
-        for description, name in longest_first[:MAX_CHARACTERS]:
-            if description and description in text:
-                text = text.replace(description, " ")
-                found[-1].append(name)
-    return [sorted(names, key=list(defined.texts).index) for names in found]
