@@ -183,7 +183,8 @@ class Sampler:
         blocks = outline.planner.blocks
         if grid.clip_latents(frames) * blocks.window > MAX_PLANNED * max(1, blocks.window - blocks.overlap):
             return Guess(family, fps, frames, window, batch, given, keeps_more, None)
-        director, steps = outline.directed(script, grid.clip_latents(frames))
+        director, every_step = outline.directed(script, grid.clip_latents(frames))
+        steps = list(filter(director.is_needed, every_step))
         return Guess(family, fps, frames, window, batch, given, keeps_more, steps, director.offset)
 
     def _outline(

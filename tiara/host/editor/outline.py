@@ -72,11 +72,11 @@ class Outline:
         )  # fmt: skip
         director = Director(cast(Job, job), self.options)
         self.planner.stage_cuts(director)
-        return director, list(filter(director.is_needed, self.planner.steps(director)))
+        return director, self.planner.steps(director)
 
     def plan(self, script: Script, latents: int) -> tuple[list[Step], list[Planned]]:
-        director, steps = self.directed(script, latents)
-        every_step = self.planner.steps(director)
+        director, every_step = self.directed(script, latents)
+        steps = list(filter(director.is_needed, every_step))
         assert director.job.blend
         texts = self.planner.video(director, every_step).texts_of(director.job.blend, self.family.grid)
         shared, planned = self._shared(script, latents, len(every_step)), list[Planned]()

@@ -178,7 +178,7 @@ class Director:
         for index, shot in enumerate(self.shots):
             if not shot.is_cut or shot.picture is not None:
                 continue
-            recall = self._first_seen(shot) if recalls and not self.job.is_partial else None
+            recall = self._first_seen(shot) if recalls else None
             if needs_picture or recall:
                 is_start = recall and has_picture and recall.frames.stop == 1 and recall.picture is None
                 self.shots[index] = replace(
