@@ -7,6 +7,9 @@ from playwright.sync_api import expect
 
 SAMPLER = "(node) => /^(KSampler(Advanced)?|SamplerCustom(Advanced)?)$/.test(node.type)"
 SAMPLER_OR_SUBGRAPH = f"(node) => node.subgraph || ({SAMPLER})(node)"
+# Each for the pinned front end, and for the newest
+TOAST = ".p-toast-message, [data-testid=toast]"
+DISMISS_TOASTS = "() => { const { toast } = app.extensionManager; (toast.removeAll ?? toast.dismissAll)(); }"
 # The first node at the top level that offers it, and does not turn out to make pictures
 MAKE_LONG = """async () => {
   const { makeLong } = await import("/extensions/comfyui_tiara/make_long.js");
@@ -52,9 +55,11 @@ def make_long(editor):
 def click_make_long(editor, finder):
     """With the mouse, on the node that the JavaScript `finder` picks from those in view. Returns the message."""
     page = editor.page
+    message = page.locator(TOAST).filter(has_text=re.compile("Made long|Make long"))
+    page.evaluate(DISMISS_TOASTS)
+    expect(message).to_have_count(0, timeout=30_000)  # the last one fades, and would be taken for the answer
     x, y = page.evaluate(
         f"""async () => {{
-          app.extensionManager.toast.removeAll();
           const node = app.canvas.graph.nodes.find({finder});
           app.canvas.ds.scale = 1;
           app.canvas.ds.offset = [500 - node.pos[0], 300 - node.pos[1]];
@@ -66,7 +71,6 @@ def click_make_long(editor, finder):
     )
     page.mouse.click(x, y, button="right")
     page.get_by_text("Make long", exact=True).click()
-    message = page.locator(".p-toast-message").filter(has_text=re.compile("Made long|Make long"))
     expect(message).to_be_visible(timeout=30_000)
     return message.inner_text()
 

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ from comfyui_tiara.tools.server import ON_CPU, Server
 from editor import opened
 from PIL import Image
 from playwright.sync_api import expect
+
+NEWEST_VERSION = sandbox.NEWEST_FRONT_END.split("==")[1]
 
 expect.set_options(timeout=15_000)
 
@@ -40,9 +43,9 @@ def newest_server(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def front_end():
-    """A module that is to run on the newest one too has `pytestmark = ON_BOTH_FRONT_ENDS`."""
-    return "pinned"
+def front_end(request):
+    """A test that is to run on the newest one too is marked `ON_BOTH_FRONT_ENDS`."""
+    return getattr(request, "param", "pinned")
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +55,9 @@ def session(request, front_end):
 
 
 @pytest.fixture
-def editor(session):
+def editor(session, front_end):
+    shown = session.page.evaluate("window.__COMFYUI_FRONTEND_VERSION__")
+    assert shown == (version("comfyui-frontend-package") if front_end == "pinned" else NEWEST_VERSION)
     session.errors.clear()
     yield session
     assert not session.errors

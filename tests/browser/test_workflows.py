@@ -105,21 +105,23 @@ def test_one_script_drives_both_halves_of_the_comparison(editor, server):
 
 
 @ON_BOTH_FRONT_ENDS
-def test_a_first_visit_leads_to_the_demo_and_then_the_view_is_the_users(editor):
+def test_a_first_visit_leads_to_the_demo_and_then_the_view_is_the_users(editor, front_end):
     editor.server.request("/settings", {"Comfy.TutorialCompleted": False})
     with editor.page.context.browser.new_page(viewport=LAPTOP, locale="en-US") as page:
         visitor = Editor(page, editor.server)
         visitor.start()
+        if front_end == "newest":  # the pinned one opens the template browser by itself
+            page.get_by_role("region", name="Start screen").get_by_role("button", name="Templates", exact=True).click()
         choose(page, "demo_story")
         assert_readable(page)
-        visitor.screenshot("first_visit")
+        visitor.screenshot(f"{front_end}-first-visit")
         visitor.view(0.5, 0, 0)
         visitor.on("SaveVideo", "app.canvas.emitBeforeChange(); node.title = 'mine'; app.canvas.emitAfterChange()")
         page.evaluate("app.extensionManager.workflow.activeWorkflow.changeTracker.undo()")
         assert visitor.on("SaveVideo", "return [node.title, app.canvas.ds.scale]") == ["Save Video", 0.5]
 
 
-@pytest.mark.parametrize("front_end", ["newest"], scope="module")
+@pytest.mark.parametrize("front_end", ["newest"], indirect=True)
 @pytest.mark.parametrize("name", ["video_minimax_h3_i2v", "video_ltx2_3_i2v", "video_wan2_2_14B_i2v"])
 def test_make_long_on_the_newest_front_end(editor, name):
     open_official(editor, name)
