@@ -19,7 +19,7 @@ def install(monkeypatch, lie=None):
         assert not causal or q.shape[2] == k.shape[2]
         logits = q.float() @ k.float().mT / math.sqrt(q.shape[-1])
         if causal and lie != "ignores is_causal":
-            logits += torch.full(logits.shape[-2:], -torch.inf).triu(1)
+            logits += torch.full(logits.shape[-2:], -torch.inf, device=q.device).triu(1)
         calls.append(int(logits.isfinite().sum()))
         return (logits.softmax(-1) @ v.float()).to(q.dtype), logits.logsumexp(-1)
 

@@ -2,10 +2,19 @@ import os
 
 import comfy.cli_args
 import pytest
+import torch
+from on_gpu import ReferencesFollow
 
 # Read when the host's model code is imported.
 comfy.cli_args.args.cpu = not os.environ.get("TEST_ON_GPU")
 comfy.cli_args.args.force_fp32 = True
+torch.backends.cudnn.allow_tf32 = False  # its convolutions are a thousand times coarser than float32's
+
+
+@pytest.fixture(autouse=not comfy.cli_args.args.cpu)
+def references_follow():
+    with ReferencesFollow("cuda"):
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -45,7 +45,8 @@ def test_five_minutes_have_no_slip(name, clip, fps):
             torch.arange(shape[a]).view(-1, *[1] * (len(shape) - 1 - a)).expand(shape)
             for shape, a in zip(shapes, (2, axis), strict=True)
         ]
-        return torch.cat([(1000.0 * len(windows) + time).flatten() for time in times]).view_as(call["input"])
+        labels = torch.cat([(1000.0 * len(windows) + time).flatten() for time in times])
+        return labels.to(call["input"].device).view_as(call["input"])
 
     model = kind.case.model.clone()
     model.set_model_unet_function_wrapper(clock)

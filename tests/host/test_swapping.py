@@ -7,6 +7,7 @@ import comfy.model_management
 import pytest
 import torch
 import vaes
+from comfy.cli_args import args
 from comfy.model_patcher import ModelPatcher
 from comfy_extras import nodes_audio, nodes_lt, nodes_lt_audio, nodes_minimax_h3, nodes_wan
 from comfyui_tiara.nodes import long_sampler, samplers, story, video
@@ -19,6 +20,8 @@ import nodes as core
 
 CARD = torch.device("cpu", 1)  # the host makes room only on a device other than the plain CPU
 TEXTS = ["a fox", "an owl", "a fox at dawn"]
+
+pytestmark = pytest.mark.skipif(not args.cpu, reason="its card is the CPU under another name")
 
 
 class Card:
@@ -56,9 +59,9 @@ class Card:
 def card(monkeypatch):
     card, load, free = Card(), ModelPatcher.load, comfy.model_management.get_free_memory
 
-    def counted(patcher, *args, **kwargs):
+    def counted(patcher, *given, **options):
         card.loads[card.names[id(patcher.model)]] += 1
-        return load(patcher, *args, **kwargs)
+        return load(patcher, *given, **options)
 
     monkeypatch.setattr(ModelPatcher, "load", counted)
     monkeypatch.setattr(
