@@ -3,12 +3,13 @@
 from functools import partial
 
 import comfy.ldm.modules.attention as host
+import comfy.model_management
 import comfy.ops
 import pytest
 import torch
 from attention_packages import install
 from comfyui_tiara.tiara.attention import backends, kernels
-from comfyui_tiara.tiara.host.patching import attention
+from comfyui_tiara.tiara.host.patching import attention, backend
 from comfyui_tiara.tiara.host.patching.backend import chosen
 from drive import blend, denoise, gap, tiara, with_options
 from oracles import algorithm_1, replaced
@@ -49,6 +50,27 @@ def test_kernels_come_in_the_hosts_order(monkeypatch):
         assert chosen({}).kernels == first + rest
 
 
+@pytest.mark.parametrize(
+    "is_nvidia, cards, is_installed, wish, expected",
+    [
+        (True, [(8, 6), (12, 0)], True, "", True),
+        (True, [(8, 6)], True, "0", False),
+        (True, [(8, 6)], False, "", False),
+        (True, [(8, 6), (7, 5)], True, "", False),
+        (False, [(11, 0)], True, "", False),
+        (False, [(11, 0)], True, "1", True),
+    ],
+)
+def test_triton_is_used_where_it_is_supported(monkeypatch, is_nvidia, cards, is_installed, wish, expected):
+    monkeypatch.setattr(backend, "_suits_triton", backend._suits_triton.__wrapped__)
+    monkeypatch.setattr(backend, "find_spec", lambda _: is_installed)
+    monkeypatch.setattr(comfy.model_management, "is_nvidia", lambda: is_nvidia)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: len(cards))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", cards.__getitem__)
+    monkeypatch.setenv("TIARA_TRITON", wish)
+    assert chosen({}).triton == expected
+
+
 @pytest.mark.parametrize("name, uses_it", [("wan", True), ("minimax", True), ("ltx_guided", False)])
 @pytest.mark.parametrize("lie", [None, "base 2"])
 def test_sage_from_another_packs_node(monkeypatch, caplog, name, uses_it, lie):
@@ -75,6 +97,8 @@ def test_an_override_that_is_passed_over_is_reported(caplog):
 @pytest.mark.parametrize("name", ["hunyuan_15", "cogvideox", "minimax"])
 @pytest.mark.parametrize("is_padded", [False, True])
 def test_a_transition_in_joint_attention_copies_k_and_v_once(monkeypatch, name, is_padded):
+    if name == "hunyuan_15" and not comfy.model_management.cpu_mode():
+        pytest.skip("CUDA's kernels do not take the tiny model's heads of 12 channels")
     case, layers, running = CASES[name], [], []
 
     class Watch(TorchDispatchMode):

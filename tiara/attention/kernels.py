@@ -69,11 +69,12 @@ def _same_spot(
         return result
     others = backend(q, *pick_keys(k, v, mask, grid.others)) if k.shape[2] > q.shape[2] else None
     k, v = k[:, :, grid.tokens], v[:, :, grid.tokens]
-    attend = _with_triton(q, k, v, grid.frames, backend) or triangles.attend
-    for heads in chunks(q.shape[1], q.numel(), CHUNK):
-        own = others and Partial(others.out[:, heads], others.lse[:, heads])
-        into = Partial(result.out[:, heads], result.lse[:, heads])
-        attend(q[:, heads], k[:, heads], v[:, heads], own, grid, settings, backend, into)
+    with torch.cuda.device_of(q):  # Triton launches on the current card, wherever the tensors are
+        attend = _with_triton(q, k, v, grid.frames, backend) or triangles.attend
+        for heads in chunks(q.shape[1], q.numel(), CHUNK):
+            own = others and Partial(others.out[:, heads], others.lse[:, heads])
+            into = Partial(result.out[:, heads], result.lse[:, heads])
+            attend(q[:, heads], k[:, heads], v[:, heads], own, grid, settings, backend, into)
     return result
 
 
