@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 
 QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
 SETTINGS = {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False, "Comfy.Workflow.Persist": True}
+UNDO_IS_DONE = "!app.extensionManager.workflow.activeWorkflow.changeTracker._restoringState"
 ON_BOTH_FRONT_ENDS = pytest.mark.parametrize("front_end", ["pinned", "newest"], indirect=True)
 
 

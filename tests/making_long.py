@@ -2,6 +2,7 @@
 
 import re
 
+from editor import UNDO_IS_DONE
 from official import FOLDER
 from playwright.sync_api import expect
 
@@ -80,4 +81,4 @@ def undo(editor):
     page.mouse.click(30, 500)  # ComfyUI looks for a new step of undo after each click
     page.keyboard.press("Control+z")
     page.wait_for_function("!JSON.stringify(app.rootGraph.serialize()).includes('TiARA_')")
-    page.wait_for_function("!app.extensionManager.workflow.activeWorkflow.changeTracker._restoringState")
+    page.wait_for_function(UNDO_IS_DONE)

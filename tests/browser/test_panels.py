@@ -2,7 +2,7 @@
 
 import pytest
 from comfyui_tiara.tools.sandbox import ROOT
-from editor import ON_BOTH_FRONT_ENDS
+from editor import ON_BOTH_FRONT_ENDS, UNDO_IS_DONE
 from playwright.sync_api import expect
 from stories import film_graph
 
@@ -111,9 +111,13 @@ def test_each_drag_and_key_moves_an_edge_and_is_one_step_of_undo(editor, rendere
     assert editor.on(SPLIT, "return [...node.pos]") == position
     page.keyboard.press("Shift+ArrowRight")
     expect(box).to_have_value(TWO.replace("6s", "5s"))
+    # Control stays down. When it comes up, ComfyUI records a step, even of nodes that it has yet to lay out.
+    page.keyboard.down("Control")
     for earlier in (dragged, TWO):
-        page.keyboard.press("Control+z")
+        page.keyboard.press("z")
         expect(box).to_have_value(earlier)
+        page.wait_for_function(UNDO_IS_DONE)
+    page.keyboard.up("Control")
 
     expect(grip(editor, "start of prompt 2")).to_have_attribute("aria-valuenow", "96")
     grip(editor, "end of prompt 1").click()
