@@ -178,7 +178,8 @@ def test_new_nodes_are_usable_as_they_come(editor, front_end, renderer):
         search.get_by_role("option").filter(has_text=name).first.click()
         expect(search).to_be_hidden()
         page.mouse.move(x, 200, steps=2)
-        page.mouse.click(x, 200)  # the node follows the pointer until then
+        page.locator("#graph-canvas").click(position={"x": x, "y": 200})  # waits until the search's backdrop has faded
+        page.wait_for_function("app.canvas.state.ghostNodeId === null")  # the node no longer follows the pointer
     expect(page.locator(".tiara-tokens")).to_contain_text("after a run")
     editor.screenshot(f"{front_end}-{renderer}-new-nodes")
     assert editor.script_box().bounding_box()["height"] > 120
