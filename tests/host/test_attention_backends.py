@@ -65,10 +65,12 @@ def test_triton_is_used_where_it_is_supported(monkeypatch, is_nvidia, cards, is_
     monkeypatch.setattr(backend, "_suits_triton", backend._suits_triton.__wrapped__)
     monkeypatch.setattr(backend, "find_spec", lambda _: is_installed)
     monkeypatch.setattr(comfy.model_management, "is_nvidia", lambda: is_nvidia)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: len(cards))
+    monkeypatch.setattr(comfy.model_management, "get_all_torch_devices", lambda **_: range(len(cards)))
     monkeypatch.setattr(torch.cuda, "get_device_capability", cards.__getitem__)
     monkeypatch.setenv("TIARA_TRITON", wish)
-    assert chosen({}).triton == expected
+    found = chosen({})
+    monkeypatch.undo()  # before the models of those cards are unloaded
+    assert found.triton == expected
 
 
 @pytest.mark.parametrize("name, uses_it", [("wan", True), ("minimax", True), ("ltx_guided", False)])

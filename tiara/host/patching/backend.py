@@ -24,7 +24,8 @@ def _suits_triton() -> bool:
     """On a card that Triton does not support, its compiler can end the process, which no check could catch."""
     if not (comfy.model_management.is_nvidia() and find_spec("triton")):
         return False
-    return all(torch.cuda.get_device_capability(card) >= (8, 0) for card in range(torch.cuda.device_count()))
+    cards = comfy.model_management.get_all_torch_devices()
+    return all(torch.cuda.get_device_capability(card) >= (8, 0) for card in cards)
 
 
 def chosen(options: dict[str, Any]) -> Backend:
