@@ -109,9 +109,9 @@ def test_half_precision_error_is_within_twice_stock(device, dtype, focus, spots,
     exact = plain(*(x.cpu().double() for x in (q, k, v)))
     stock = (plain(q, k, v).cpu() - exact).norm() / exact.norm()
     expected = literal.dense(q, k, v, 16, spots, **settings)
-    # Where a row attends only to itself, stock's answer is v, which needs no rounding. Ours is a mix, which does.
-    rounding = (expected.to(dtype) - expected).norm() / expected.norm()
-    assert (tiara(q, k, v, Grid(16, spots), **settings) - expected).norm() / expected.norm() < 2 * max(stock, rounding)
+    if q.is_cuda:  # a row that attends only to itself gives v, which needs no rounding. Ours is a mix, which does.
+        stock = max(stock, (expected.to(dtype) - expected).norm() / expected.norm())
+    assert (tiara(q, k, v, Grid(16, spots), **settings) - expected).norm() / expected.norm() < 2 * stock
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
